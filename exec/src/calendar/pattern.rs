@@ -1,0 +1,230 @@
+//! Patterns for `to_date`, `to_timestamp` and `to_char`: their compiled form, which both
+//! styles share, and the choice between the styles.
+
+use kiri_common::{Error, Result, SqlState};
+
+use super::pattern_layout::Layout;
+use super::{pattern_joda, pattern_postgres};
+
+/// The language that a pattern is written in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum PatternStyle {
+    /// Either. A token that only one style has decides; failing that, mixed case is Joda
+    /// and one case is PostgreSQL.
+    Auto,
+    /// Joda-Time's, as Drill takes them: `yyyy-MM-dd HH:mm`.
+    Joda,
+    /// PostgreSQL's: `YYYY-MM-DD HH24:MI`.
+    Postgres,
+}
+
+/// A compiled pattern, which both reads and prints.
+#[derive(Clone, Debug)]
+pub struct Pattern {
+    pub(super) source: Box<str>,
+    pub(super) items: Vec<Item>,
+    pub(super) rules: Rules,
+    pub(super) layout: Option<Layout>,
+}
+
+/// How closely text must follow the pattern.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Rules {
+    /// Every literal must match and all the text must be used. Two-digit years fall in the
+    /// hundred years from `first_year`.
+    Joda { first_year: i64 },
+    /// Literals only skip text, loosely unless `exact` (`FX`), and either side may end early.
+    Postgres { exact: bool },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Item {
+    Literal(char),
+    /// A space or punctuation outside quotes, in a PostgreSQL pattern.
+    Separator(char),
+    Number(Number),
+    Name {
+        names: Names,
+        case: Case,
+        padded: bool,
+    },
+    /// A fraction of a second with this many digits.
+    Fraction(usize),
+    Offset(OffsetForm),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Number {
+    pub field: Field,
+    pub width: usize,
+    /// Whether it is printed with leading zeros.
+    pub padded: bool,
+    /// Whether only the last `width` digits of a year are written.
+    pub partial: bool,
+    /// The case of an ordinal suffix, as in `1st`.
+    pub ordinal: Option<Case>,
+}
+
+impl Number {
+    pub const fn new(field: Field, width: usize) -> Self {
+        Self {
+            field,
+            width,
+            padded: true,
+            partial: false,
+            ordinal: None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Field {
+    /// Positive on both sides of year 1.
+    YearOfEra,
+    /// Astronomical: 1 BC is 0.
+    SignedYear,
+    /// The year with a comma after its thousands.
+    GroupedYear,
+    IsoYear,
+    /// The 21st starts in 2001.
+    Century,
+    /// The year without its last two digits.
+    Hundreds,
+    Quarter,
+    Month,
+    Day,
+    DayOfYear,
+    IsoDayOfYear,
+    /// Sunday is 1.
+    Weekday,
+    IsoWeekday,
+    WeekOfMonth,
+    WeekOfYear,
+    IsoWeek,
+    Julian,
+    Hour0To23,
+    Hour1To24,
+    Hour0To11,
+    Hour1To12,
+    Minute,
+    Second,
+    SecondOfDay,
+    OffsetMinute,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Names {
+    Month,
+    ShortMonth,
+    RomanMonth,
+    Weekday,
+    ShortWeekday,
+    Meridiem,
+    DottedMeridiem,
+    Era,
+    DottedEra,
+}
+
+impl Names {
+    /// The names in the order of their values. A short form is the first three letters.
+    pub fn list(self) -> &'static [&'static str] {
+        match self {
+            Names::Month | Names::ShortMonth => &super::civil::MONTH_NAMES,
+            Names::Weekday | Names::ShortWeekday => &super::civil::WEEKDAY_NAMES,
+            Names::RomanMonth => &[
+                "I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX", "X", "XI", "XII",
+            ],
+            Names::Meridiem => &["AM", "PM"],
+            Names::DottedMeridiem => &["A.M.", "P.M."],
+            Names::Era => &["AD", "BC"],
+            Names::DottedEra => &["A.D.", "B.C."],
+        }
+    }
+
+    pub fn is_short(self) -> bool {
+        matches!(self, Names::ShortMonth | Names::ShortWeekday)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Case {
+    Upper,
+    Lower,
+    /// As [`Names::list`] has it.
+    Usual,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum OffsetForm {
+    /// `+09`
+    Hours,
+    /// `+09`, or `+05:30` when there are minutes.
+    Shortest,
+    /// `+0900`
+    Packed,
+    /// `+09:00`
+    Colon,
+    /// The zone's name or abbreviation.
+    Name(Case),
+}
+
+impl Pattern {
+    /// Compiles a pattern. A token that is not implemented is an error.
+    pub fn compile(pattern: &str, style: PatternStyle) -> Result<Pattern> {
+        let joda = match style {
+            PatternStyle::Auto => is_joda(pattern)?,
+            style => style == PatternStyle::Joda,
+        };
+        let (items, rules) = if joda {
+            pattern_joda::compile(pattern)?
+        } else {
+            pattern_postgres::compile(pattern)?
+        };
+        Ok(Pattern {
+            source: pattern.into(),
+            layout: Layout::of(&items),
+            items,
+            rules,
+        })
+    }
+}
+
+fn is_joda(pattern: &str) -> Result<bool> {
+    let (mut joda_quotes, mut postgres) = (false, false);
+    let mut bare = String::new();
+    let mut rest = pattern;
+    while let Some(c) = rest.chars().next() {
+        rest = rest.strip_prefix(c).unwrap_or_default();
+        match rest.split_once(c).filter(|_| matches!(c, '\'' | '"')) {
+            Some((_, after)) => {
+                joda_quotes |= c == '\'';
+                postgres |= c == '"';
+                bare.push(' ');
+                rest = after;
+            }
+            None => bare.push(c),
+        }
+    }
+    let words = || bare.split(|c: char| !c.is_ascii_alphanumeric());
+    postgres |= pattern_postgres::has_own_token(&bare);
+    let joda_names = bare.contains("MMM") && !bare.contains("FMMM") || bare.contains("EEE");
+    if postgres && joda_names {
+        return Err(Error::new(
+            SqlState::INVALID_DATETIME_FORMAT,
+            format!("pattern \"{pattern}\" mixes Joda and PostgreSQL tokens"),
+        )
+        .hint("Write it like \"dd MMM yyyy HH:mm\" or like \"DD Mon YYYY HH24:MI\"."));
+    }
+    let mixed_case = bare.contains(|c: char| c.is_ascii_lowercase())
+        && bare.contains(|c: char| c.is_ascii_uppercase());
+    Ok(!postgres
+        && (joda_names || joda_quotes || mixed_case || words().any(pattern_joda::is_own_token)))
+}
+
+#[cold]
+pub(super) fn unsupported(token: &str, pattern: &str) -> Error {
+    Error::new(
+        SqlState::FEATURE_NOT_SUPPORTED,
+        format!("\"{token}\" in pattern \"{pattern}\" is not supported"),
+    )
+}
