@@ -1,0 +1,58 @@
+"""Times and memory peaks, and the taking of turns that makes them comparable."""
+
+import re
+import statistics
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from kiri_bench.settings import BenchError
+
+Row = tuple[object, ...]
+
+
+@dataclass(frozen=True)
+class Run:
+    """One statement, from sending it to holding its last row."""
+
+    rows: list[Row]
+    seconds: float
+    peak_bytes: int
+    """The most that the engine's process has held resident since it started."""
+
+
+@dataclass(frozen=True)
+class Series:
+    """The timed runs of one contender."""
+
+    runs: list[Run]
+
+    @property
+    def seconds(self) -> float:
+        return statistics.median(run.seconds for run in self.runs)
+
+    @property
+    def peak_bytes(self) -> int:
+        return max(run.peak_bytes for run in self.runs)
+
+
+def alternate(contenders: Sequence[Callable[[], Run]], runs: int) -> list[Series]:
+    """Runs the contenders in turn, so that a change in the machine's load falls on them all.
+
+    An untimed round warms the page cache, and each round starts with a different contender.
+    """
+    for contender in contenders:
+        contender()
+    series = [Series([]) for _ in contenders]
+    for first in range(runs):
+        for offset in range(len(contenders)):
+            turn = (first + offset) % len(contenders)
+            series[turn].runs.append(contenders[turn]())
+    return series
+
+
+def peak_resident_bytes(pid: int) -> int:
+    found = re.search(r"^VmHWM:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text(), re.MULTILINE)
+    if not found:
+        raise BenchError(f"process {pid} has exited")
+    return int(found[1]) * 1024
