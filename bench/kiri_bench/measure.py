@@ -1,5 +1,6 @@
 """Times and memory peaks, and the taking of turns that makes them comparable."""
 
+import itertools
 import re
 import statistics
 from collections.abc import Callable, Sequence
@@ -39,14 +40,15 @@ class Series:
 def alternate(contenders: Sequence[Callable[[], Run]], runs: int) -> list[Series]:
     """Runs the contenders in turn, so that a change in the machine's load falls on them all.
 
-    An untimed round warms the page cache, and each round starts with a different contender.
+    An untimed round warms the page cache. The order changes from round to round, because a
+    statement is quicker straight after one that ran the same code.
     """
     for contender in contenders:
         contender()
     series = [Series([]) for _ in contenders]
-    for first in range(runs):
-        for offset in range(len(contenders)):
-            turn = (first + offset) % len(contenders)
+    orders = itertools.cycle(itertools.permutations(range(len(contenders))))
+    for order in itertools.islice(orders, runs):
+        for turn in order:
             series[turn].runs.append(contenders[turn]())
     return series
 
