@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psycopg
 
-from kiri_bench import people
+from kiri_bench import joins, people
 from kiri_bench.build import build_kiri
 from kiri_bench.report import Report
 from kiri_bench.settings import BENCH, BenchError, Settings
@@ -27,13 +27,17 @@ def parse_arguments() -> argparse.Namespace:
         epilog="Exits with 1 on an error or a wrong answer. A missed target is only reported.",
     )
     add = parser.add_argument
-    add("suite", nargs="?", choices=["people"], default="people", help="default: people")
+    add("suite", nargs="?", choices=["people", "joins"], default="people", help="default: people")
     add("--kiri", type=Path, metavar="PATH", help="the binary to run (default: build a release)")
     add("--data", type=Path, metavar="DIR", default=BENCH / "data", help="default: bench/data")
     add("--runs", type=positive, default=5, help="timed runs of each statement (default: 5)")
     add("--seed", type=positive, default=1, help="seeds whatever is random (default: 1)")
     add("--rows", type=positive, default=5_000_000, help="people: CSV rows (default: 5000000)")
-    return parser.parse_args()
+    add("--scale", type=float, default=1, help="joins: the TPC-H scale factor (default: 1)")
+    arguments = parser.parse_args()
+    if not arguments.scale > 0:
+        parser.error("argument --scale: must be above 0")
+    return arguments
 
 
 def main() -> int:
@@ -48,7 +52,10 @@ def main() -> int:
             threads=len(os.sched_getaffinity(0)),
         )
         report.preamble(settings)
-        people.run(settings, report, arguments.rows)
+        if arguments.suite == "people":
+            people.run(settings, report, arguments.rows)
+        else:
+            joins.run(settings, report, arguments.scale)
     except (BenchError, OSError, psycopg.Error) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
