@@ -1,0 +1,69 @@
+//! The handle that a running statement shares with whoever started it.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use crate::{Error, Result, SqlState};
+
+/// Carries a request to stop down to the operators, and progress and notices back up.
+#[derive(Debug, Default)]
+pub struct Activity {
+    reason: OnceLock<Error>,
+    stopped: CancellationToken,
+    bytes_planned: AtomicU64,
+    bytes_read: AtomicU64,
+    notices: Mutex<Vec<Error>>,
+}
+
+impl Activity {
+    /// Makes the statement fail with `reason`. The first reason given stands.
+    pub fn stop(&self, reason: Error) {
+        self.reason.get_or_init(|| reason);
+        self.stopped.cancel();
+    }
+
+    /// Stops the statement at its user's request.
+    pub fn cancel(&self) {
+        self.stop(Error::new(SqlState::QUERY_CANCELED, "canceling statement due to user request"));
+    }
+
+    /// Fails once the statement is stopped. Any loop that can run long calls this.
+    pub fn check(&self) -> Result<()> {
+        self.reason.get().map_or(Ok(()), |reason| Err(reason.clone()))
+    }
+
+    /// Waits until the statement is stopped, and gives the reason.
+    pub async fn stopped(&self) -> Error {
+        self.stopped.cancelled().await;
+        self.check().err().unwrap_or_else(|| Error::internal("stopped without a reason"))
+    }
+
+    pub fn plan_bytes(&self, bytes: u64) {
+        self.bytes_planned.fetch_add(bytes, Ordering::Relaxed);
+    }
+
+    pub fn read_bytes(&self, bytes: u64) {
+        self.bytes_read.fetch_add(bytes, Ordering::Relaxed);
+    }
+
+    /// The bytes that scans have read, and the bytes that they mean to read.
+    pub fn progress(&self) -> (u64, u64) {
+        (self.bytes_read.load(Ordering::Relaxed), self.bytes_planned.load(Ordering::Relaxed))
+    }
+
+    /// Queues a notice for the client. A repeat of a queued one is dropped.
+    pub fn notice(&self, message: impl Into<String>) {
+        let notice = Error::new(SqlState::SUCCESSFUL_COMPLETION, message);
+        let mut notices = self.notices.lock();
+        if notices.iter().all(|queued| queued.message() != notice.message()) {
+            notices.push(notice);
+        }
+    }
+
+    pub fn take_notices(&self) -> Vec<Error> {
+        std::mem::take(&mut self.notices.lock())
+    }
+}

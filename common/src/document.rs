@@ -1,0 +1,91 @@
+//! Versioned JSON documents, the form of everything Kiri stores besides table data.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Result, SqlState};
+
+/// A stored format. Its JSON object carries `"version"` beside the type's own fields.
+pub trait Document: Serialize + DeserializeOwned {
+    /// The version that this build writes, and the newest that it reads.
+    const VERSION: u32;
+}
+
+pub fn encode_document<D: Document>(document: &D) -> Result<Vec<u8>> {
+    #[derive(Serialize)]
+    struct Versioned<'a, D> {
+        version: u32,
+        #[serde(flatten)]
+        document: &'a D,
+    }
+    let versioned = Versioned { version: D::VERSION, document };
+    let mut bytes = serde_json::to_vec_pretty(&versioned).map_err(Error::internal)?;
+    bytes.push(b'\n');
+    Ok(bytes)
+}
+
+/// Reads a document; `name` is what errors call it.
+pub fn decode_document<D: Document>(bytes: &[u8], name: &str) -> Result<D> {
+    #[derive(Deserialize)]
+    struct Head {
+        version: u32,
+    }
+    let damaged = |error: serde_json::Error| {
+        Error::new(SqlState::DATA_CORRUPTED, format!("\"{name}\" is damaged: {error}"))
+    };
+    let Head { version } = serde_json::from_slice(bytes).map_err(damaged)?;
+    if version > D::VERSION {
+        let message = format!("\"{name}\" was written by a newer release of Kiri");
+        return Err(Error::new(SqlState::FEATURE_NOT_SUPPORTED, message)
+            .detail(format!(
+                "Its format version is {version}; this release reads up to {}.",
+                D::VERSION
+            ))
+            .hint("Upgrade Kiri."));
+    }
+    serde_json::from_slice(bytes).map_err(damaged)
+}
+
+/// Puts `bytes` at `path` atomically and durably. Unless `overwrite` is set, an existing file
+/// is kept and the error is `AlreadyExists`.
+pub fn replace_file(path: &Path, bytes: &[u8], overwrite: bool) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(Path::new("."));
+    let mut file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
+    file.write_all(bytes)?;
+    file.as_file().sync_all()?;
+    if overwrite { file.persist(path) } else { file.persist_noclobber(path) }?;
+    sync_directory(folder)
+}
+
+/// Makes the entries of a directory durable.
+pub fn sync_directory(path: &Path) -> io::Result<()> {
+    File::open(path)?.sync_all()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Debug, Deserialize, PartialEq, Serialize)]
+    struct Note {
+        text: String,
+    }
+
+    impl Document for Note {
+        const VERSION: u32 = 2;
+    }
+
+    #[test]
+    fn round_trips_and_refuses_the_future() {
+        let note = Note { text: "x".into() };
+        assert_eq!(decode_document::<Note>(&encode_document(&note).unwrap(), "n").unwrap(), note);
+        let newer = decode_document::<Note>(br#"{"version": 3}"#, "n").unwrap_err();
+        assert_eq!(newer.state(), SqlState::FEATURE_NOT_SUPPORTED);
+        let damaged = decode_document::<Note>(b"{", "n").unwrap_err();
+        assert_eq!(damaged.state(), SqlState::DATA_CORRUPTED);
+    }
+}

@@ -1,0 +1,18 @@
+//! What every layer of Kiri shares: errors, options, the state directory, and the handle
+//! through which a running statement is watched and stopped.
+
+mod activity;
+mod document;
+mod error;
+pub mod options;
+mod sqlstate;
+mod state;
+mod words;
+
+pub use activity::Activity;
+pub use document::{Document, decode_document, encode_document, replace_file, sync_directory};
+pub use error::{Error, Result};
+pub use options::Options;
+pub use sqlstate::SqlState;
+pub use state::StateDir;
+pub use words::{nearest, parse_byte_size, same_name};

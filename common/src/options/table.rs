@@ -1,0 +1,112 @@
+//! Every option. This table feeds `SET`, `SHOW`, `sys.options` and `docs/options.md`.
+//!
+//! An option that is accepted has an effect, apart from the PostgreSQL ones at the end that
+//! clients set by habit. Drill's name is used wherever Drill has the option.
+
+use super::Kind::{Bool, Bytes, Choice, Duration, Integer, Text};
+use super::{Definition, Key, Scope};
+
+macro_rules! options {
+    ($($key:ident: $type:ty = $name:literal, $kind:expr, $default:literal, $scope:ident, $help:literal;)*) => {
+        #[allow(non_camel_case_types, clippy::upper_case_acronyms)]
+        enum Index { $($key),* }
+        $(#[doc = $help] pub const $key: Key<$type> = Key::new(Index::$key as usize);)*
+        pub static DEFINITIONS: &[Definition] = &[
+            $(Definition { name: $name, kind: $kind, default: $default, scope: Scope::$scope, help: $help }),*
+        ];
+    };
+}
+
+const MAX: i64 = i64::MAX;
+const ISOLATION: &[&str] =
+    &["read committed", "read uncommitted", "repeatable read", "serializable"];
+
+options! {
+    CAST_EMPTY_TO_NULL: bool = "drill.exec.functions.cast_empty_string_to_null", Bool, "false", All,
+        "Empty text becomes NULL, instead of an error, when cast or parsed to a number, date, time or interval.";
+    PATTERN_STYLE: String = "exec.functions.date_pattern_style", Choice(&["auto", "joda", "postgres"]), "auto", All,
+        "Whose patterns to_date, to_timestamp and to_char take; auto tells from the pattern.";
+    MAX_ROWS: u64 = "exec.query.max_rows", Integer(0, i32::MAX as i64), "0", All,
+        "Caps the rows of a query like an outer LIMIT; 0 is no cap. CREATE TABLE AS ignores it.";
+    DDL_RESULT_SET: bool = "exec.query.return_result_set_for_ddl", Bool, "true", All,
+        "ALTER SYSTEM, ALTER SESSION, USE and CREATE TABLE AS answer with rows, as in Drill, not only with a command tag.";
+
+    PRUNING: bool = "planner.enable_pruning", Bool, "true", All,
+        "Skips files, row groups and pages that a filter rules out. Answers are the same either way.";
+    WIDTH: u64 = "planner.width.max_per_node", Integer(0, 1024), "0", All,
+        "The most threads that one statement uses; 0 is all cores.";
+
+    STORE_FORMAT: String = "store.format", Choice(&["parquet", "json", "csv", "csvh", "tsv", "psv"]), "parquet", All,
+        "The format that CREATE TABLE AS writes.";
+    INFERENCE_SIZE: u64 = "store.inference_size", Bytes(1, MAX), "64MB", All,
+        "Text and JSON tables up to this size are read whole to find their columns and types; larger ones are sampled.";
+    SPLIT_SIZE: u64 = "store.split_size", Bytes(1, 1 << 28), "1MB", All,
+        "How much of a text file one thread reads at a time.";
+    HASH_DISTRIBUTE: bool = "store.partition.hash_distribute", Bool, "false", All,
+        "PARTITION BY sends each key value to one writer, which gives fewer and larger files.";
+    JSON_ALL_TEXT: bool = "store.json.all_text_mode", Bool, "false", All,
+        "Reads every JSON scalar as text, as written.";
+    JSON_EXTENDED_TYPES: bool = "store.json.extended_types", Bool, "false", All,
+        "Reads Mongo-style wrappers such as $date and $numberLong as typed values.";
+    JSON_NUMBERS_AS_DOUBLE: bool = "store.json.read_numbers_as_double", Bool, "false", All,
+        "Reads every JSON number as double precision.";
+    JSON_ESCAPE_ANY: bool = "store.json.reader.allow_escape_any_char", Bool, "false", All,
+        "Drops the backslash of an unknown escape in a JSON string, instead of failing.";
+    JSON_READ_NAN: bool = "store.json.reader.allow_nan_inf", Bool, "true", All,
+        "Accepts NaN, Infinity and -Infinity in JSON.";
+    JSON_SKIP_INVALID: bool = "store.json.reader.skip_invalid_records", Bool, "false", All,
+        "Skips JSON records that do not parse, and counts them in a notice.";
+    JSON_WRITE_NAN: bool = "store.json.writer.allow_nan_inf", Bool, "true", All,
+        "Writes NaN and the infinities bare; otherwise they are written as strings.";
+    JSON_SKIP_NULLS: bool = "store.json.writer.skip_null_fields", Bool, "true", All,
+        "Leaves NULL columns out of written JSON.";
+    JSON_UGLIFY: bool = "store.json.writer.uglify", Bool, "false", All,
+        "Writes one JSON object a line, instead of one column a line.";
+    PARQUET_BLOCK_SIZE: u64 = "store.parquet.block-size", Bytes(1, MAX), "512MB", All,
+        "A writer starts a new Parquet file after about this many bytes.";
+    PARQUET_COMPRESSION: String = "store.parquet.compression",
+        Choice(&["snappy", "zstd", "gzip", "lz4", "brotli", "none|uncompressed"]), "snappy", All,
+        "The codec of written Parquet files.";
+    PARQUET_PAGE_SIZE: u64 = "store.parquet.page-size", Bytes(1, 1 << 30), "1MB", All,
+        "The largest data page of written Parquet files.";
+    TEXT_ADD_HEADER: bool = "store.text.writer.add_header", Bool, "true", All,
+        "Written text files begin with a line of column names.";
+    TEXT_FORCE_QUOTES: bool = "store.text.writer.force_quotes", Bool, "false", All,
+        "Written text files quote every value that is not NULL.";
+
+    SEARCH_PATH: String = "search_path", Text, "public", All,
+        "The schemas in which a bare table name is looked for, in order. USE sets it.";
+    STATEMENT_TIMEOUT: u64 = "statement_timeout", Duration, "0", All,
+        "Cancels a statement that runs longer than this; 0 is no limit.";
+    TIME_ZONE: String = "TimeZone", Text, "UTC", All,
+        "The zone in which timestamps with time zone are read and shown.";
+    MIN_MESSAGES: String = "client_min_messages",
+        Choice(&["notice|debug|debug1|debug2|debug3|debug4|debug5|log|info", "warning", "error"]), "notice", All,
+        "Above notice, notices are not sent.";
+    APPLICATION_NAME: String = "application_name", Text, "", All,
+        "A label that the client chooses.";
+    CLIENT_ENCODING: String = "client_encoding", Choice(&["UTF8|utf-8|unicode", "SQL_ASCII"]), "UTF8", All,
+        "Text travels as UTF-8 under either name.";
+    DATE_STYLE: String = "DateStyle", Choice(&["ISO, MDY|ISO|MDY|ISO,US"]), "ISO, MDY", All,
+        "Dates are shown in ISO form.";
+    INTERVAL_STYLE: String = "IntervalStyle", Choice(&["postgres"]), "postgres", All,
+        "Intervals are shown in PostgreSQL's form.";
+    EXTRA_FLOAT_DIGITS: u64 = "extra_float_digits", Integer(-15, 3), "1", All,
+        "No effect: floats are always shown in their shortest exact form.";
+    BYTEA_OUTPUT: String = "bytea_output", Choice(&["hex"]), "hex", All,
+        "Binary strings are shown in hex.";
+    CONFORMING_STRINGS: String = "standard_conforming_strings", Choice(&["on|true"]), "on", All,
+        "A backslash in an ordinary string literal is just a backslash.";
+    DEFAULT_ISOLATION: String = "default_transaction_isolation", Choice(ISOLATION), "read committed", All,
+        "No effect: each statement sees the files as they are when it starts.";
+    TRANSACTION_ISOLATION: String = "transaction_isolation", Choice(ISOLATION), "read committed", All,
+        "No effect, for the same reason.";
+    INTEGER_DATETIMES: String = "integer_datetimes", Text, "on", Fixed,
+        "Binary timestamps are integers.";
+    SERVER_ENCODING: String = "server_encoding", Text, "UTF8", Fixed,
+        "The encoding of all text.";
+    SERVER_VERSION: String = "server_version", Text, "16.0", Fixed,
+        "The PostgreSQL release that Kiri answers as.";
+    SERVER_VERSION_NUM: String = "server_version_num", Text, "160000", Fixed,
+        "The same, as a number.";
+}
