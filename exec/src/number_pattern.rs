@@ -26,13 +26,8 @@ pub fn parse_number(text: &str, pattern: &str) -> Result<String> {
     let template = Template::compile(pattern)?;
     let number = template.parse(text).ok_or_else(|| not_a_number(text))?;
     if number.whole.len() > template.whole {
-        return Err(Error::new(
-            SqlState::NUMERIC_VALUE_OUT_OF_RANGE,
-            "numeric field overflow",
-        )
-        .detail(format!(
-            "\"{text}\" has more whole digits than \"{pattern}\"."
-        )));
+        return Err(Error::new(SqlState::NUMERIC_VALUE_OUT_OF_RANGE, "numeric field overflow")
+            .detail(format!("\"{text}\" has more whole digits than \"{pattern}\".")));
     }
     Ok(number.text())
 }
@@ -50,11 +45,8 @@ fn not_a_number(text: &str) -> Error {
 }
 
 fn malformed(pattern: &str, detail: &str) -> Error {
-    Error::new(
-        SqlState::INVALID_PARAMETER_VALUE,
-        format!("invalid number pattern \"{pattern}\""),
-    )
-    .detail(detail)
+    Error::new(SqlState::INVALID_PARAMETER_VALUE, format!("invalid number pattern \"{pattern}\""))
+        .detail(detail)
 }
 
 fn unsupported(token: &str, pattern: &str) -> Error {
@@ -86,19 +78,12 @@ struct Decimal {
 
 impl Decimal {
     fn new(negative: bool, whole: &str, fraction: &str) -> Self {
-        Self {
-            negative,
-            whole: whole.trim_start_matches('0').into(),
-            fraction: fraction.into(),
-        }
+        Self { negative, whole: whole.trim_start_matches('0').into(), fraction: fraction.into() }
     }
 
     fn read(text: &str) -> Result<Self> {
         let digits = text.strip_prefix(['-', '+']).unwrap_or(text);
-        if ["nan", "inf", "infinity"]
-            .iter()
-            .any(|word| word.eq_ignore_ascii_case(digits))
-        {
+        if ["nan", "inf", "infinity"].iter().any(|word| word.eq_ignore_ascii_case(digits)) {
             return Err(Error::new(
                 SqlState::FEATURE_NOT_SUPPORTED,
                 format!("cannot format \"{text}\" with a number pattern"),
@@ -106,10 +91,7 @@ impl Decimal {
         }
         let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
         if whole.len() + fraction.len() == 0
-            || !whole
-                .bytes()
-                .chain(fraction.bytes())
-                .all(|b| b.is_ascii_digit())
+            || !whole.bytes().chain(fraction.bytes()).all(|b| b.is_ascii_digit())
         {
             return Err(not_a_number(text));
         }
@@ -124,9 +106,7 @@ impl Decimal {
     fn shift(self, places: isize) -> Self {
         let count = places.unsigned_abs();
         let zeros = "0".repeat(count);
-        let Self {
-            whole, fraction, ..
-        } = &self;
+        let Self { whole, fraction, .. } = &self;
         let (digits, point) = if places < 0 {
             (format!("{zeros}{whole}{fraction}"), whole.len())
         } else {
@@ -139,21 +119,10 @@ impl Decimal {
 
     /// Leaves exactly `places` decimals. A tie goes to the even digit, or else away from zero.
     fn round(self, places: usize, ties_to_even: bool) -> Self {
-        let decimals = self
-            .fraction
-            .bytes()
-            .chain(std::iter::repeat(b'0'))
-            .take(places);
-        let mut digits: Vec<u8> = [b'0']
-            .into_iter()
-            .chain(self.whole.bytes())
-            .chain(decimals)
-            .collect();
-        let dropped = self
-            .fraction
-            .get(places..)
-            .unwrap_or("")
-            .trim_end_matches('0');
+        let decimals = self.fraction.bytes().chain(std::iter::repeat(b'0')).take(places);
+        let mut digits: Vec<u8> =
+            [b'0'].into_iter().chain(self.whole.bytes()).chain(decimals).collect();
+        let dropped = self.fraction.get(places..).unwrap_or("").trim_end_matches('0');
         let stays_even =
             ties_to_even && dropped == "5" && digits.last().is_some_and(|digit| digit % 2 == 0);
         if dropped >= "5" && !stays_even {
@@ -165,23 +134,14 @@ impl Decimal {
             }
         }
         let digits = String::from_utf8_lossy(&digits);
-        let (whole, fraction) = digits
-            .split_at_checked(self.whole.len() + 1)
-            .unwrap_or((&digits, ""));
+        let (whole, fraction) =
+            digits.split_at_checked(self.whole.len() + 1).unwrap_or((&digits, ""));
         Self::new(self.negative, whole, fraction)
     }
 
     fn text(&self) -> String {
-        let sign = if self.negative && !self.is_zero() {
-            "-"
-        } else {
-            ""
-        };
-        let whole = if self.whole.is_empty() {
-            "0"
-        } else {
-            &self.whole
-        };
+        let sign = if self.negative && !self.is_zero() { "-" } else { "" };
+        let whole = if self.whole.is_empty() { "0" } else { &self.whole };
         let point = if self.fraction.is_empty() { "" } else { "." };
         format!("{sign}{whole}{point}{}", self.fraction)
     }
@@ -258,10 +218,7 @@ impl Template {
                 if template.sign != Anchored::Plain
                     && (template.sign, sign) != (Anchored::Elsewhere, Anchored::Elsewhere)
                 {
-                    return Err(malformed(
-                        pattern,
-                        "Only one of S, PR and MI or SG can be used.",
-                    ));
+                    return Err(malformed(pattern, "Only one of S, PR and MI or SG can be used."));
                 }
                 template.sign = sign;
                 whole_before_sign = template.whole;
@@ -330,19 +287,11 @@ impl Template {
     fn cells(&self, number: &Decimal) -> Vec<Option<char>> {
         let overflow = number.whole.len() > self.whole;
         let kept = match self.fill && !overflow {
-            true => number
-                .fraction
-                .trim_end_matches('0')
-                .len()
-                .max(self.kept_decimals),
+            true => number.fraction.trim_end_matches('0').len().max(self.kept_decimals),
             false => self.decimals,
         };
         // A number below one shows its zero only when no decimal follows.
-        let whole = if number.whole.is_empty() && kept == 0 {
-            "0"
-        } else {
-            &number.whole
-        };
+        let whole = if number.whole.is_empty() && kept == 0 { "0" } else { &number.whole };
         // PostgreSQL counts that zero even when hidden, so ".99" overflows.
         let overflow = overflow || self.whole == 0;
         let padding = self.whole.saturating_sub(whole.len());
@@ -359,10 +308,7 @@ impl Template {
             )
             .collect();
         if overflow {
-            cells
-                .iter_mut()
-                .filter(|cell| **cell != Some('.'))
-                .for_each(|cell| *cell = Some('#'));
+            cells.iter_mut().filter(|cell| **cell != Some('.')).for_each(|cell| *cell = Some('#'));
         }
         cells
     }
@@ -514,10 +460,7 @@ impl JavaPattern {
             || this.group == Some(0)
             || this.exponent == Some(0)
         {
-            return Err(malformed(
-                pattern,
-                "The digits must be in the order of \"#,##0.0#E0\".",
-            ));
+            return Err(malformed(pattern, "The digits must be in the order of \"#,##0.0#E0\"."));
         }
         this.most_whole = whole.len();
         this.most_decimals = decimals.len();
@@ -535,11 +478,7 @@ impl JavaPattern {
     fn affix(&mut self, rest: &mut &str, pattern: &str) -> Result<String> {
         let mut text = String::new();
         let mut quoted = false;
-        while let Some(c) = rest
-            .chars()
-            .next()
-            .filter(|c| quoted || !"#0,.;".contains(*c))
-        {
+        while let Some(c) = rest.chars().next().filter(|c| quoted || !"#0,.;".contains(*c)) {
             next_char(rest);
             match c {
                 '\'' if !eat(rest, "'") => {
@@ -553,19 +492,11 @@ impl JavaPattern {
             }
             text.push(c);
         }
-        if quoted {
-            Err(malformed(pattern, "A quote is not closed."))
-        } else {
-            Ok(text)
-        }
+        if quoted { Err(malformed(pattern, "A quote is not closed.")) } else { Ok(text) }
     }
 
     fn format(&self, number: Decimal) -> String {
-        let affixes = if number.negative {
-            &self.negative
-        } else {
-            &self.positive
-        };
+        let affixes = if number.negative { &self.negative } else { &self.positive };
         let number = number.shift(self.scale);
         let mut out = affixes.prefix.clone();
         match self.exponent {
@@ -581,13 +512,7 @@ impl JavaPattern {
     fn push_scientific(&self, out: &mut String, number: Decimal, width: usize) {
         // The number of whole digits, or minus that of the zeros after the point.
         let magnitude = |number: &Decimal| match number.whole.len() {
-            0 => {
-                -(number
-                    .fraction
-                    .bytes()
-                    .take_while(|digit| *digit == b'0')
-                    .count() as isize)
-            }
+            0 => -(number.fraction.bytes().take_while(|digit| *digit == b'0').count() as isize),
             length => length as isize,
         };
         // With optional whole digits, as in "##0.#E0", the exponent is a multiple of their count.
@@ -596,9 +521,8 @@ impl JavaPattern {
         let (mut mantissa, mut exponent) = (Decimal::default(), 0);
         if !number.is_zero() {
             let before = magnitude(&number);
-            let rounded = number
-                .shift(-before)
-                .round((self.most_whole + self.most_decimals).max(1), true);
+            let rounded =
+                number.shift(-before).round((self.most_whole + self.most_decimals).max(1), true);
             let after = before + magnitude(&rounded);
             exponent = match engineering {
                 true => after - 1 - (after - 1).rem_euclid(self.most_whole as isize),
@@ -624,11 +548,7 @@ impl JavaPattern {
     ) {
         let fraction = number.fraction.trim_end_matches('0');
         let decimals = fraction.len().max(least_decimals);
-        let length = number
-            .whole
-            .len()
-            .max(least_whole)
-            .max(usize::from(decimals == 0));
+        let length = number.whole.len().max(least_whole).max(usize::from(decimals == 0));
         let group = self.group.filter(|_| self.exponent.is_none());
         let whole = repeat_n('0', length - number.whole.len()).chain(number.whole.chars());
         for (digit, following) in whole.zip((0..length).rev()) {
@@ -640,11 +560,7 @@ impl JavaPattern {
         if decimals > 0 || self.always_point {
             out.push('.');
         }
-        out.extend(
-            fraction
-                .chars()
-                .chain(repeat_n('0', decimals - fraction.len())),
-        );
+        out.extend(fraction.chars().chain(repeat_n('0', decimals - fraction.len())));
     }
 
     /// As in Java, the digits need not match the pattern, and text after the suffix is left unread.
@@ -661,15 +577,9 @@ impl JavaPattern {
     }
 
     fn read_digits(&self, rest: &mut &str, negative: bool) -> Option<Decimal> {
-        let whole = take_while(rest, |c| {
-            c.is_ascii_digit() || (c == ',' && self.group.is_some())
-        })
-        .replace(',', "");
-        let fraction = if eat(rest, ".") {
-            take_while(rest, |c| c.is_ascii_digit())
-        } else {
-            ""
-        };
+        let whole = take_while(rest, |c| c.is_ascii_digit() || (c == ',' && self.group.is_some()))
+            .replace(',', "");
+        let fraction = if eat(rest, ".") { take_while(rest, |c| c.is_ascii_digit()) } else { "" };
         let mut exponent: isize = 0;
         let mut ahead = *rest;
         if eat(&mut ahead, "E") {
@@ -678,10 +588,7 @@ impl JavaPattern {
             let digits = take_while(&mut ahead, |c| c.is_ascii_digit());
             if !digits.is_empty() {
                 exponent = sign
-                    * digits
-                        .parse::<isize>()
-                        .ok()
-                        .filter(|size| *size <= Self::MAX_EXPONENT)?;
+                    * digits.parse::<isize>().ok().filter(|size| *size <= Self::MAX_EXPONENT)?;
                 *rest = ahead;
             }
         }
@@ -773,19 +680,10 @@ mod tests {
     fn refuses() {
         for (result, state) in [
             (format_number("1", "RN"), SqlState::FEATURE_NOT_SUPPORTED),
-            (
-                format_number("1", "9.9.9"),
-                SqlState::INVALID_PARAMETER_VALUE,
-            ),
+            (format_number("1", "9.9.9"), SqlState::INVALID_PARAMETER_VALUE),
             (format_number("1", "0#"), SqlState::INVALID_PARAMETER_VALUE),
-            (
-                parse_number("abc", "999"),
-                SqlState::INVALID_TEXT_REPRESENTATION,
-            ),
-            (
-                parse_number("123", "9.9"),
-                SqlState::NUMERIC_VALUE_OUT_OF_RANGE,
-            ),
+            (parse_number("abc", "999"), SqlState::INVALID_TEXT_REPRESENTATION),
+            (parse_number("123", "9.9"), SqlState::NUMERIC_VALUE_OUT_OF_RANGE),
         ] {
             assert_eq!(result.map_err(|error| error.state()), Err(state));
         }

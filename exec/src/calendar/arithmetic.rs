@@ -20,9 +20,7 @@ pub fn add_interval_tz(utc: i64, interval: Interval, zone: Zone) -> Result<i64> 
     if interval.days != 0 {
         utc = move_day(utc, zone, |days| days + i64::from(interval.days))?;
     }
-    utc.checked_add(interval.micros)
-        .and_then(|sum| join(0, sum))
-        .ok_or_else(timestamp_overflow)
+    utc.checked_add(interval.micros).and_then(|sum| join(0, sum)).ok_or_else(timestamp_overflow)
 }
 
 fn move_day(utc: i64, zone: Zone, to: impl Fn(i64) -> i64) -> Result<i64> {

@@ -34,15 +34,8 @@ pub(super) const MONTH_NAMES: [&str; 12] = [
 ];
 
 /// In ISO order, so that a position plus one is what [`iso_weekday`] returns.
-pub(super) const WEEKDAY_NAMES: [&str; 7] = [
-    "Monday",
-    "Tuesday",
-    "Wednesday",
-    "Thursday",
-    "Friday",
-    "Saturday",
-    "Sunday",
-];
+pub(super) const WEEKDAY_NAMES: [&str; 7] =
+    ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
 
 /// The three-letter form of a month or weekday name.
 pub(super) fn abbreviation(name: &str) -> &str {
@@ -107,11 +100,7 @@ impl Clock {
 
 /// The day number of a date, whose day may lie outside its month.
 pub(super) const fn days_from_date(year: i64, month: i64, day: i64) -> i64 {
-    let (year, months) = if month > 2 {
-        (year, month - 3)
-    } else {
-        (year - 1, month + 9)
-    };
+    let (year, months) = if month > 2 { (year, month - 3) } else { (year - 1, month + 9) };
     let centuries = year.div_euclid(100);
     let leap_days = (year >> 2) - centuries + (centuries >> 2);
     year * 365 + leap_days + (months * 153 + 2) / 5 + day - 1 - MARCH_EPOCH
@@ -130,9 +119,7 @@ pub(super) fn existing_day(year: i64, month: i64, day: i64) -> Option<i64> {
 /// The day number of the `ordinal`th day of a year, if the year is that long.
 pub(super) fn ordinal_day(year: i64, ordinal: i64) -> Option<i64> {
     let first = existing_day(year, 1, 1)?;
-    (1..=365 + i64::from(is_leap(year)))
-        .contains(&ordinal)
-        .then(|| first + ordinal - 1)
+    (1..=365 + i64::from(is_leap(year))).contains(&ordinal).then(|| first + ordinal - 1)
 }
 
 fn is_leap(year: i64) -> bool {
@@ -177,10 +164,7 @@ pub(super) fn period_of(year: i64, length: i64) -> i64 {
 
 /// A timestamp's day number and time of day.
 pub(super) fn split(timestamp: i64) -> (i64, i64) {
-    (
-        timestamp.div_euclid(MICROS_PER_DAY),
-        timestamp.rem_euclid(MICROS_PER_DAY),
-    )
+    (timestamp.div_euclid(MICROS_PER_DAY), timestamp.rem_euclid(MICROS_PER_DAY))
 }
 
 /// The timestamp `micros` after the start of a day, if it is in range.
@@ -192,9 +176,7 @@ pub(super) fn join(days: i64, micros: i64) -> Option<i64> {
 
 /// A day number as a date value, if it is in range.
 pub(super) fn date_value(days: i64) -> Option<i32> {
-    i32::try_from(days)
-        .ok()
-        .filter(|_| (FIRST_DAY..=LAST_DAY).contains(&days))
+    i32::try_from(days).ok().filter(|_| (FIRST_DAY..=LAST_DAY).contains(&days))
 }
 
 #[cold]

@@ -99,10 +99,7 @@ pub fn truncate(unit: Unit, ts: i64) -> Result<i64> {
     };
     let floor_year = |step: i64, first: i64| {
         let year = Date::from_days(days).year;
-        join(
-            days_from_date(year - (year - first).rem_euclid(step), 1, 1),
-            0,
-        )
+        join(days_from_date(year - (year - first).rem_euclid(step), 1, 1), 0)
     };
     match unit {
         Unit::Microsecond => Some(ts),

@@ -34,10 +34,9 @@ pub fn parse_timestamp(text: &str) -> Result<i64> {
 pub fn parse_timestamptz(text: &str, zone: Zone) -> Result<i64> {
     let moment = moment(text, "timestamp with time zone")?;
     let utc = match moment.zone.unwrap_or(zone) {
-        Zone::Fixed(offset) => join(
-            moment.days,
-            moment.time - i64::from(offset) * MICROS_PER_SECOND,
-        ),
+        Zone::Fixed(offset) => {
+            join(moment.days, moment.time - i64::from(offset) * MICROS_PER_SECOND)
+        }
         named => join(moment.days, moment.time).and_then(|local| named.to_utc(local).ok()),
     };
     in_range(utc, text)

@@ -21,21 +21,13 @@ pub(super) struct Moment {
 pub(super) fn read_moment(text: &str) -> Outcome<Moment> {
     let word = text.trim_ascii();
     if word.eq_ignore_ascii_case("epoch") {
-        return Ok(Moment {
-            days: 0,
-            time: 0,
-            zone: Some(Zone::UTC),
-        });
+        return Ok(Moment { days: 0, time: 0, zone: Some(Zone::UTC) });
     }
     if is_one_of(word, &["infinity", "+infinity", "-infinity"]) {
         return Err(unsupported(word, "Dates and timestamps are always finite."));
     }
     let fields = Fields::read(text, false)?;
-    Ok(Moment {
-        time: fields.time()?,
-        days: fields.days()?,
-        zone: fields.zone,
-    })
+    Ok(Moment { time: fields.time()?, days: fields.days()?, zone: fields.zone })
 }
 
 /// Reads text that must have a time.
@@ -71,10 +63,7 @@ fn set<T>(slot: &mut Option<T>, value: T) -> Outcome<()> {
 
 impl Fields {
     fn read(text: &str, time_only: bool) -> Outcome<Self> {
-        let mut fields = Fields {
-            time_only,
-            ..Fields::default()
-        };
+        let mut fields = Fields { time_only, ..Fields::default() };
         let is_keyword = |word: &str| {
             month_number(word).is_some()
                 || is_weekday(word)
@@ -133,10 +122,7 @@ impl Fields {
         } else if is_one_of(word, &["now", "today", "tomorrow", "yesterday"]) {
             Err(unsupported(word, "Use now() or current_date."))
         } else {
-            set(
-                &mut self.zone,
-                Zone::parse(word).map_err(|_| Fault::Syntax)?,
-            )
+            set(&mut self.zone, Zone::parse(word).map_err(|_| Fault::Syntax)?)
         }
     }
 
@@ -153,10 +139,8 @@ impl Fields {
             return self.packed_time(text);
         }
         // A month's name settles what the numbers mean, wherever it stands.
-        let parts = || {
-            text.split(|c: char| !c.is_ascii_alphanumeric())
-                .filter(|part| !part.is_empty())
-        };
+        let parts =
+            || text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|part| !part.is_empty());
         let is_name = |part: &&str| part.starts_with(|c: char| c.is_ascii_alphabetic());
         let mut named = false;
         for name in parts().filter(is_name) {
@@ -166,11 +150,7 @@ impl Fields {
         for part in parts().filter(|part| !is_name(part)) {
             self.date_part(part, named)?;
         }
-        if self.has_date() && self.clock.is_none() {
-            Ok(())
-        } else {
-            Err(Fault::Syntax)
-        }
+        if self.has_date() && self.clock.is_none() { Ok(()) } else { Err(Fault::Syntax) }
     }
 
     fn number(&mut self, text: &str) -> Outcome<()> {
@@ -178,11 +158,7 @@ impl Fields {
         if self.time_only || self.has_date() {
             self.packed_time(text)
         } else if text.contains('.') {
-            if no_date {
-                self.compound(text)
-            } else {
-                self.packed_time(text)
-            }
+            if no_date { self.compound(text) } else { self.packed_time(text) }
         } else if text.len() >= 6 && (no_date || self.clock.is_none()) {
             let value = integer(text)?;
             self.short_year = text.len() == 6;
@@ -231,15 +207,7 @@ impl Fields {
             _ => return Err(Fault::Syntax),
         };
         let (hour, minute, second) = (value / 10_000, value / 100 % 100, value % 100);
-        set(
-            &mut self.clock,
-            Clock {
-                hour,
-                minute,
-                second,
-                micro: fraction_micros(fraction)?,
-            },
-        )
+        set(&mut self.clock, Clock { hour, minute, second, micro: fraction_micros(fraction)? })
     }
 
     fn julian_day(&mut self, text: &str) -> Outcome<()> {
@@ -277,9 +245,7 @@ impl Fields {
         if let Some(afternoon) = self.afternoon {
             clock.hour = clock.hour % 12 + if afternoon { 12 } else { 0 };
         }
-        Some(clock.micros())
-            .filter(|time| *time <= MICROS_PER_DAY)
-            .ok_or(Fault::Range)
+        Some(clock.micros()).filter(|time| *time <= MICROS_PER_DAY).ok_or(Fault::Range)
     }
 }
 
@@ -301,11 +267,7 @@ fn offset(negative: bool, text: &str) -> Outcome<Zone> {
 }
 
 fn month_number(word: &str) -> Option<i64> {
-    let word = if word.eq_ignore_ascii_case("sept") {
-        "sep"
-    } else {
-        word
-    };
+    let word = if word.eq_ignore_ascii_case("sept") { "sep" } else { word };
     (1..)
         .zip(MONTH_NAMES)
         .find(|(_, name)| is_one_of(word, &[name, abbreviation(name)]))
@@ -314,9 +276,7 @@ fn month_number(word: &str) -> Option<i64> {
 
 fn is_weekday(word: &str) -> bool {
     is_one_of(word, &["tues", "weds", "thur", "thurs"])
-        || WEEKDAY_NAMES
-            .iter()
-            .any(|name| is_one_of(word, &[name, abbreviation(name)]))
+        || WEEKDAY_NAMES.iter().any(|name| is_one_of(word, &[name, abbreviation(name)]))
 }
 
 fn unsupported(word: &str, hint: &str) -> Fault {

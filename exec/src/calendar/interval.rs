@@ -63,11 +63,7 @@ impl Interval {
         let seconds = settle((days.fract() + spilled_days - spilled_days.trunc()) * 86_400.0);
         let whole_days = days.trunc() + spilled_days.trunc() + (seconds / 86_400.0).trunc();
         let micros = apply(self.micros as f64) + seconds % 86_400.0 * 1e6;
-        Self::from_parts(
-            whole(months),
-            whole(whole_days),
-            whole(micros.round_ties_even()),
-        )
+        Self::from_parts(whole(months), whole(whole_days), whole(micros.round_ties_even()))
     }
 
     pub(super) fn from_parts(
@@ -76,11 +72,7 @@ impl Interval {
         micros: Option<i64>,
     ) -> Result<Interval> {
         match (months, days, micros) {
-            (Some(months), Some(days), Some(micros)) => Ok(Interval {
-                months,
-                days,
-                micros,
-            }),
+            (Some(months), Some(days), Some(micros)) => Ok(Interval { months, days, micros }),
             _ => Err(overflow("interval out of range")),
         }
     }

@@ -41,11 +41,7 @@ struct Quantity {
 impl Quantity {
     fn read(negative: bool, text: &str) -> Outcome<Self> {
         let (whole, decimals) = split_fraction(text);
-        let whole = if whole.is_empty() && decimals.len() > 1 {
-            0
-        } else {
-            integer(whole)?
-        };
+        let whole = if whole.is_empty() && decimals.len() > 1 { 0 } else { integer(whole)? };
         let sign: i8 = if negative { -1 } else { 1 };
         Ok(Self {
             whole: i128::from(whole) * i128::from(sign),
@@ -54,10 +50,7 @@ impl Quantity {
     }
 
     fn read_signed(text: &str) -> Outcome<Self> {
-        Self::read(
-            text.starts_with('-'),
-            text.strip_prefix('-').unwrap_or(text),
-        )
+        Self::read(text.starts_with('-'), text.strip_prefix('-').unwrap_or(text))
     }
 }
 
@@ -125,13 +118,7 @@ impl Sum {
 
     fn spill_days(&mut self, days: f64) {
         self.days += days as i128;
-        self.add_micros(
-            Quantity {
-                whole: 0,
-                fraction: days.fract(),
-            },
-            MICROS_PER_DAY,
-        );
+        self.add_micros(Quantity { whole: 0, fraction: days.fract() }, MICROS_PER_DAY);
     }
 
     fn add_micros(&mut self, quantity: Quantity, scale: i64) {
@@ -237,12 +224,7 @@ struct Half {
 }
 
 const DATE_HALF: Half = Half {
-    designators: &[
-        ('Y', Unit::Year),
-        ('M', Unit::Month),
-        ('D', Unit::Day),
-        ('W', Unit::Week),
-    ],
+    designators: &[('Y', Unit::Year), ('M', Unit::Month), ('D', Unit::Day), ('W', Unit::Week)],
     separator: '-',
     packed_length: 8,
 };
@@ -271,17 +253,10 @@ fn read_iso(body: &str) -> Outcome<Sum> {
             && !text.contains(half.separator)
         {
             let value = integer(text)?;
-            for (whole, unit) in [value / 10_000, value / 100 % 100, value % 100]
-                .into_iter()
-                .zip(units)
+            for (whole, unit) in
+                [value / 10_000, value / 100 % 100, value % 100].into_iter().zip(units)
             {
-                sum.add(
-                    Quantity {
-                        whole: whole.into(),
-                        fraction: 0.0,
-                    },
-                    unit,
-                )?;
+                sum.add(Quantity { whole: whole.into(), fraction: 0.0 }, unit)?;
             }
         } else {
             for (number, unit) in text.splitn(3, half.separator).zip(units) {

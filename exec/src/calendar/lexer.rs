@@ -53,28 +53,15 @@ pub(super) struct Lexer<'a> {
 
 impl<'a> Lexer<'a> {
     pub fn new(text: &'a str, is_keyword: fn(&str) -> bool) -> Self {
-        Self {
-            rest: text,
-            is_keyword,
-        }
+        Self { rest: text, is_keyword }
     }
 
     fn at(&self, position: usize) -> u8 {
-        self.rest
-            .as_bytes()
-            .get(position)
-            .copied()
-            .unwrap_or_default()
+        self.rest.as_bytes().get(position).copied().unwrap_or_default()
     }
 
     fn end_of(&self, start: usize, accept: impl Fn(u8) -> bool) -> usize {
-        start
-            + self
-                .rest
-                .bytes()
-                .skip(start)
-                .take_while(|byte| accept(*byte))
-                .count()
+        start + self.rest.bytes().skip(start).take_while(|byte| accept(*byte)).count()
     }
 
     fn cut(&mut self, end: usize) -> &'a str {
@@ -126,9 +113,9 @@ impl<'a> Iterator for Lexer<'a> {
     type Item = Token<'a>;
 
     fn next(&mut self) -> Option<Token<'a>> {
-        self.cut(self.end_of(0, |b| {
-            is_space(b) || (b.is_ascii_punctuation() && !b"+-.".contains(&b))
-        }));
+        self.cut(
+            self.end_of(0, |b| is_space(b) || (b.is_ascii_punctuation() && !b"+-.".contains(&b))),
+        );
         Some(match self.rest.bytes().next()? {
             b'0'..=b'9' => self.numeric(),
             b'.' => Token::Number(self.cut(self.end_of(1, |b| b.is_ascii_digit()))),
@@ -138,10 +125,7 @@ impl<'a> Iterator for Lexer<'a> {
                     return Some(Token::Invalid);
                 }
                 let body = self.cut(self.end_of(0, |b| b.is_ascii_digit() || b":.-".contains(&b)));
-                Token::Signed {
-                    negative: sign == b'-',
-                    body,
-                }
+                Token::Signed { negative: sign == b'-', body }
             }
             letter if letter.is_ascii_alphabetic() => self.alphabetic(),
             _ => {
@@ -157,17 +141,14 @@ pub(super) fn is_space(byte: u8) -> bool {
 }
 
 pub(super) fn is_one_of(word: &str, choices: &[&str]) -> bool {
-    choices
-        .iter()
-        .any(|choice| choice.eq_ignore_ascii_case(word))
+    choices.iter().any(|choice| choice.eq_ignore_ascii_case(word))
 }
 
 /// The value of a few bytes, if all are digits.
 #[inline]
 pub(super) fn digits<const N: usize>(bytes: [u8; N]) -> Option<i64> {
     bytes.into_iter().try_fold(0, |value, byte| {
-        byte.is_ascii_digit()
-            .then(|| value * 10 + i64::from(byte - b'0'))
+        byte.is_ascii_digit().then(|| value * 10 + i64::from(byte - b'0'))
     })
 }
 
@@ -181,9 +162,7 @@ pub(super) fn integer(text: &str) -> Outcome<i64> {
 
 /// Splits `12.5` into `12` and `.5`.
 pub(super) fn split_fraction(text: &str) -> (&str, &str) {
-    text.find('.')
-        .and_then(|point| text.split_at_checked(point))
-        .unwrap_or((text, ""))
+    text.find('.').and_then(|point| text.split_at_checked(point)).unwrap_or((text, ""))
 }
 
 /// The value of a point and the digits after it; zero for no text.
@@ -202,13 +181,8 @@ pub(super) fn fraction_micros(text: &str) -> Outcome<i64> {
 /// Reads `h:m`, `h:m:s[.f]` or `m:s.f`. The hours may be any number.
 pub(super) fn clock(text: &str) -> Outcome<Clock> {
     let (whole, fraction) = split_fraction(text);
-    let mut parts = whole.split(':').map(|part| {
-        if part.is_empty() {
-            Ok(0)
-        } else {
-            integer(part)
-        }
-    });
+    let mut parts =
+        whole.split(':').map(|part| if part.is_empty() { Ok(0) } else { integer(part) });
     let (hour, minute, second) = match [parts.next(), parts.next(), parts.next(), parts.next()] {
         [Some(hour), Some(minute), None, _] if fraction.is_empty() => (hour?, minute?, 0),
         [Some(minute), Some(second), None, _] => (0, minute?, second?),
@@ -219,10 +193,5 @@ pub(super) fn clock(text: &str) -> Outcome<Clock> {
     if minute > 59 || second > 60 {
         return Err(Fault::Range);
     }
-    Ok(Clock {
-        hour,
-        minute,
-        second,
-        micro: fraction_micros(fraction)?,
-    })
+    Ok(Clock { hour, minute, second, micro: fraction_micros(fraction)? })
 }

@@ -62,11 +62,7 @@ pub fn write_timestamptz(out: &mut String, utc: i64, zone: Zone) {
 
 /// Appends an interval, such as `1 year 2 mons -3 days +04:05:06`.
 pub fn write_interval(out: &mut String, interval: Interval) {
-    let Interval {
-        months,
-        days,
-        micros,
-    } = interval;
+    let Interval { months, days, micros } = interval;
     let mut previous = 0;
     let separate = |out: &mut String, previous: i32, positive: bool| {
         if previous != 0 {
@@ -76,11 +72,7 @@ pub fn write_interval(out: &mut String, interval: Interval) {
             out.push('+');
         }
     };
-    for (value, unit) in [
-        (months / 12, " year"),
-        (months % 12, " mon"),
-        (days, " day"),
-    ] {
+    for (value, unit) in [(months / 12, " year"), (months % 12, " mon"), (days, " day")] {
         if value != 0 {
             separate(out, previous, value > 0);
             push_signed(out, value.into(), 1);

@@ -67,13 +67,7 @@ pub(super) struct Number {
 
 impl Number {
     pub const fn new(field: Field, width: usize) -> Self {
-        Self {
-            field,
-            width,
-            padded: true,
-            partial: false,
-            ordinal: None,
-        }
+        Self { field, width, padded: true, partial: false, ordinal: None }
     }
 }
 
@@ -131,9 +125,9 @@ impl Names {
         match self {
             Names::Month | Names::ShortMonth => &super::civil::MONTH_NAMES,
             Names::Weekday | Names::ShortWeekday => &super::civil::WEEKDAY_NAMES,
-            Names::RomanMonth => &[
-                "I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX", "X", "XI", "XII",
-            ],
+            Names::RomanMonth => {
+                &["I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX", "X", "XI", "XII"]
+            }
             Names::Meridiem => &["AM", "PM"],
             Names::DottedMeridiem => &["A.M.", "P.M."],
             Names::Era => &["AD", "BC"],
@@ -180,12 +174,7 @@ impl Pattern {
         } else {
             pattern_postgres::compile(pattern)?
         };
-        Ok(Pattern {
-            source: pattern.into(),
-            layout: Layout::of(&items),
-            items,
-            rules,
-        })
+        Ok(Pattern { source: pattern.into(), layout: Layout::of(&items), items, rules })
     }
 }
 

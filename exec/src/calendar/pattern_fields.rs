@@ -56,11 +56,7 @@ pub(super) fn set(slot: &mut Option<i64>, value: i64) -> Outcome<()> {
 }
 
 fn within(value: i64, low: i64, high: i64) -> Outcome<i64> {
-    if (low..=high).contains(&value) {
-        Ok(value)
-    } else {
-        Err(Fault::Range)
-    }
+    if (low..=high).contains(&value) { Ok(value) } else { Err(Fault::Range) }
 }
 
 fn twelve_hour(hour: i64) -> Outcome<i64> {
@@ -122,20 +118,13 @@ impl Fields {
         let offset = if let Some(zone) = self.zone {
             Some((local - zone.to_utc(local).map_err(Fault::Other)?) / MICROS_PER_SECOND)
         } else if self.offset_hour.or(self.offset_minute).is_some() {
-            let hours = within(
-                self.offset_hour.unwrap_or(0),
-                0,
-                if self.joda { 23 } else { 15 },
-            )?;
+            let hours = within(self.offset_hour.unwrap_or(0), 0, if self.joda { 23 } else { 15 })?;
             let seconds = hours * 3600 + within(self.offset_minute.unwrap_or(0), 0, 59)? * 60;
             Some(if self.offset_west { -seconds } else { seconds })
         } else {
             None
         };
-        Ok(Parsed {
-            local,
-            offset_seconds: offset.map(|seconds| seconds as i32),
-        })
+        Ok(Parsed { local, offset_seconds: offset.map(|seconds| seconds as i32) })
     }
 
     fn astronomical(&self, year: Option<i64>) -> i64 {
@@ -162,12 +151,7 @@ impl Fields {
         if let Some(julian) = self.julian {
             return Ok(julian - JULIAN_EPOCH);
         }
-        if self
-            .iso_year
-            .or(self.iso_week)
-            .or(self.iso_day_of_year)
-            .is_some()
-        {
+        if self.iso_year.or(self.iso_week).or(self.iso_day_of_year).is_some() {
             return self.iso_days();
         }
         let year = self.astronomical(self.year);
@@ -203,9 +187,9 @@ impl Fields {
             .ok_or(Fault::Range)?;
         // PostgreSQL reads a weekday and drops it; Joda would move the date to it.
         match self.weekday.filter(|_| self.joda) {
-            Some(weekday) if weekday != iso_weekday(days) => Err(Fault::Other(invalid(
-                "the day of the week conflicts with the date",
-            ))),
+            Some(weekday) if weekday != iso_weekday(days) => {
+                Err(Fault::Other(invalid("the day of the week conflicts with the date")))
+            }
             _ => Ok(days),
         }
     }
@@ -220,11 +204,9 @@ impl Fields {
             .or(self.week_of_month)
             .is_some()
         {
-            return Err(Fault::Other(
-                invalid("invalid combination of date conventions").hint(
-                    "Do not mix Gregorian and ISO week date conventions in a formatting template.",
-                ),
-            ));
+            return Err(Fault::Other(invalid("invalid combination of date conventions").hint(
+                "Do not mix Gregorian and ISO week date conventions in a formatting template.",
+            )));
         }
         let year = self.astronomical(self.iso_year);
         let (start, end) = (iso_year_start(year), iso_year_start(year + 1));

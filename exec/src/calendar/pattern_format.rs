@@ -36,11 +36,7 @@ impl Pattern {
             match *item {
                 Item::Literal(c) | Item::Separator(c) => out.push(c),
                 Item::Number(number) => subject.push_number(out, number),
-                Item::Name {
-                    names,
-                    case,
-                    padded,
-                } => subject.push_name(out, names, case, padded),
+                Item::Name { names, case, padded } => subject.push_name(out, names, case, padded),
                 Item::Fraction(width) => {
                     let kept = width.min(6);
                     let digits = subject.clock.micro.unsigned_abs() / 10_u64.pow(6 - kept as u32);
@@ -70,9 +66,7 @@ impl Pattern {
 
 impl Subject {
     fn value(&self, field: Field) -> i64 {
-        let Self {
-            days, date, clock, ..
-        } = *self;
+        let Self { days, date, clock, .. } = *self;
         match field {
             Field::YearOfEra | Field::GroupedYear => year_of_era(date.year),
             Field::SignedYear => date.year,
@@ -136,20 +130,8 @@ impl Subject {
             Names::Meridiem | Names::DottedMeridiem => (self.clock.hour / 12, 0),
             Names::Era | Names::DottedEra => (i64::from(self.date.year <= 0), 0),
         };
-        let name = names
-            .list()
-            .get(position as usize)
-            .copied()
-            .unwrap_or_default();
-        push_cased(
-            out,
-            if names.is_short() {
-                abbreviation(name)
-            } else {
-                name
-            },
-            case,
-        );
+        let name = names.list().get(position as usize).copied().unwrap_or_default();
+        push_cased(out, if names.is_short() { abbreviation(name) } else { name }, case);
         if padded {
             out.extend((name.len()..width).map(|_| ' '));
         }

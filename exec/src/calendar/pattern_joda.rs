@@ -30,22 +30,11 @@ pub(super) fn compile(pattern: &str) -> Result<(Vec<Item>, Rules)> {
             format!("unterminated quoted text in pattern \"{pattern}\""),
         ));
     }
-    Ok((
-        items,
-        Rules::Joda {
-            first_year: current_year() - 80,
-        },
-    ))
+    Ok((items, Rules::Joda { first_year: current_year() - 80 }))
 }
 
 fn token(letter: char, count: usize) -> Option<Item> {
-    let name = |names| {
-        Some(Item::Name {
-            names,
-            case: Case::Usual,
-            padded: false,
-        })
-    };
+    let name = |names| Some(Item::Name { names, case: Case::Usual, padded: false });
     let field = match (letter, count) {
         ('M', 3) => return name(Names::ShortMonth),
         ('M', 4..) => return name(Names::Month),
@@ -75,10 +64,7 @@ fn token(letter: char, count: usize) -> Option<Item> {
         _ => return None,
     };
     let partial = count == 2 && matches!(letter, 'y' | 'Y' | 'x');
-    Some(Item::Number(Number {
-        partial,
-        ..Number::new(field, count)
-    }))
+    Some(Item::Number(Number { partial, ..Number::new(field, count) }))
 }
 
 /// Whether a word is a Joda token that means nothing to PostgreSQL.
@@ -112,9 +98,6 @@ pub(super) fn is_own_token(word: &str) -> bool {
 }
 
 fn current_year() -> i64 {
-    let seconds = SystemTime::UNIX_EPOCH
-        .elapsed()
-        .unwrap_or_default()
-        .as_secs();
+    let seconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
     Date::from_days(i64::try_from(seconds / 86_400).unwrap_or_default()).year
 }

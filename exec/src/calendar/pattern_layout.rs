@@ -20,14 +20,7 @@ impl Layout {
     /// The layout of a pattern that has a whole date, perhaps a time, and nothing else.
     pub fn of(items: &[Item]) -> Option<Layout> {
         let mut layout = Layout::default();
-        let [
-            mut year,
-            mut month,
-            mut day,
-            mut hour,
-            mut minute,
-            mut second,
-        ] = [None; 6];
+        let [mut year, mut month, mut day, mut hour, mut minute, mut second] = [None; 6];
         for item in items {
             match *item {
                 Item::Literal(c) | Item::Separator(c) if !c.is_ascii_digit() => {
@@ -36,13 +29,7 @@ impl Layout {
                         layout.length += 1;
                     }
                 }
-                Item::Number(Number {
-                    field,
-                    width,
-                    padded: true,
-                    ordinal: None,
-                    ..
-                }) => {
+                Item::Number(Number { field, width, padded: true, ordinal: None, .. }) => {
                     let place = match (field, width) {
                         (Field::YearOfEra | Field::SignedYear, 4) => &mut year,
                         (Field::Month, 2) => &mut month,
@@ -60,20 +47,13 @@ impl Layout {
                 _ => return None,
             }
         }
-        Some(Layout {
-            date: [year?, month?, day?],
-            time: [hour, minute, second],
-            ..layout
-        })
+        Some(Layout { date: [year?, month?, day?], time: [hour, minute, second], ..layout })
     }
 
     #[inline]
     pub fn read(&self, text: &[u8]) -> Option<i64> {
         if text.len() != self.length
-            || self
-                .literals
-                .iter()
-                .any(|(at, byte)| text.get(*at) != Some(byte))
+            || self.literals.iter().any(|(at, byte)| text.get(*at) != Some(byte))
         {
             return None;
         }

@@ -22,24 +22,14 @@ impl Pattern {
     /// 0001-01-01 BC under PostgreSQL's.
     #[inline]
     pub fn parse(&self, text: &str) -> Result<Parsed> {
-        match self
-            .layout
-            .as_ref()
-            .and_then(|layout| layout.read(text.as_bytes()))
-        {
-            Some(local) => Ok(Parsed {
-                local,
-                offset_seconds: None,
-            }),
+        match self.layout.as_ref().and_then(|layout| layout.read(text.as_bytes())) {
+            Some(local) => Ok(Parsed { local, offset_seconds: None }),
             None => self.parse_items(text),
         }
     }
 
     fn parse_items(&self, text: &str) -> Result<Parsed> {
-        let mut reader = Reader {
-            rest: text.as_bytes(),
-            fields: Fields::default(),
-        };
+        let mut reader = Reader { rest: text.as_bytes(), fields: Fields::default() };
         match self.rules {
             Rules::Joda { first_year } => reader.joda(&self.items, first_year),
             Rules::Postgres { exact } => reader.postgres(&self.items, exact),
@@ -63,30 +53,18 @@ struct Reader<'a> {
 
 /// Whether the digits of a field run straight into those of the next item.
 fn touches(next: Option<&Item>) -> bool {
-    matches!(
-        next,
-        Some(Item::Number(_) | Item::Fraction(_) | Item::Literal('0'..='9'))
-    )
+    matches!(next, Some(Item::Number(_) | Item::Fraction(_) | Item::Literal('0'..='9')))
 }
 
 impl<'a> Reader<'a> {
     fn advance(&mut self, count: usize) -> &'a [u8] {
-        let (taken, rest) = self
-            .rest
-            .split_at_checked(count)
-            .unwrap_or((self.rest, &[]));
+        let (taken, rest) = self.rest.split_at_checked(count).unwrap_or((self.rest, &[]));
         self.rest = rest;
         taken
     }
 
     fn take_while(&mut self, most: usize, accept: impl Fn(u8) -> bool) -> &'a [u8] {
-        self.advance(
-            self.rest
-                .iter()
-                .take(most)
-                .take_while(|byte| accept(**byte))
-                .count(),
-        )
+        self.advance(self.rest.iter().take(most).take_while(|byte| accept(**byte)).count())
     }
 
     fn eat(&mut self, byte: u8) -> bool {
@@ -103,16 +81,12 @@ impl<'a> Reader<'a> {
     }
 
     fn starts_with(&self, text: &str) -> bool {
-        self.rest
-            .get(..text.len())
-            .is_some_and(|head| head.eq_ignore_ascii_case(text.as_bytes()))
+        self.rest.get(..text.len()).is_some_and(|head| head.eq_ignore_ascii_case(text.as_bytes()))
     }
 
     /// Whether a sign that stands here is a minus.
     fn sign(&mut self) -> Option<bool> {
-        self.take_while(1, |byte| matches!(byte, b'+' | b'-'))
-            .first()
-            .map(|sign| *sign == b'-')
+        self.take_while(1, |byte| matches!(byte, b'+' | b'-')).first().map(|sign| *sign == b'-')
     }
 
     /// The value and the number of the digits that stand here.
@@ -134,9 +108,7 @@ impl<'a> Reader<'a> {
             .flat_map(|(position, name)| {
                 let full = (either || !names.is_short()).then_some(*name);
                 let short = (either || names.is_short()).then(|| abbreviation(name));
-                full.into_iter()
-                    .chain(short)
-                    .map(move |name| (name, position))
+                full.into_iter().chain(short).map(move |name| (name, position))
             })
             .filter(|(name, _)| self.starts_with(name))
             .map(|(name, position)| (name.len(), position))
@@ -164,10 +136,7 @@ impl<'a> Reader<'a> {
                 Item::Fraction(width) => {
                     let (value, length) = self.digits(1, width.min(6))?;
                     self.take_while(width - length, |byte| byte.is_ascii_digit());
-                    set(
-                        &mut self.fields.micro,
-                        value * 10_i64.pow(6 - length as u32),
-                    )?;
+                    set(&mut self.fields.micro, value * 10_i64.pow(6 - length as u32))?;
                 }
                 Item::Offset(OffsetForm::Name(_)) if !matches!(self.rest, [b'+' | b'-', ..]) => {
                     let name = self.take_while(usize::MAX, |byte| {
@@ -183,23 +152,12 @@ impl<'a> Reader<'a> {
                 Item::Offset(_) => self.joda_offset()?,
             }
         }
-        if self.rest.is_empty() {
-            Ok(())
-        } else {
-            Err(Fault::Syntax)
-        }
+        if self.rest.is_empty() { Ok(()) } else { Err(Fault::Syntax) }
     }
 
     fn joda_number(&mut self, number: Number, touches: bool, first_year: i64) -> Outcome<()> {
-        let year = matches!(
-            number.field,
-            Field::SignedYear | Field::YearOfEra | Field::IsoYear
-        );
-        let sign = if year && number.field != Field::YearOfEra {
-            self.sign()
-        } else {
-            None
-        };
+        let year = matches!(number.field, Field::SignedYear | Field::YearOfEra | Field::IsoYear);
+        let sign = if year && number.field != Field::YearOfEra { self.sign() } else { None };
         let most = match number.field {
             _ if year && touches => number.width,
             _ if year => 9,
@@ -259,11 +217,7 @@ impl<'a> Reader<'a> {
                     }
                     self.postgres_field(field, touches, after_minus && surplus > 0)?;
                     after_minus = false;
-                    surplus = if exact {
-                        0
-                    } else {
-                        self.skip_spaces() as isize
-                    };
+                    surplus = if exact { 0 } else { self.skip_spaces() as isize };
                 }
             }
         }
@@ -277,11 +231,8 @@ impl<'a> Reader<'a> {
             Item::Number(number) => self.postgres_number(number, touches),
             Item::Name { names, .. } => self.name(names),
             Item::Fraction(width) => {
-                let (value, length) = if touches {
-                    self.digits(width, width)?
-                } else {
-                    self.digits(1, usize::MAX)?
-                };
+                let (value, length) =
+                    if touches { self.digits(width, width)? } else { self.digits(1, usize::MAX)? };
                 if length > 6 {
                     return Err(Fault::Range);
                 }
@@ -313,10 +264,7 @@ impl<'a> Reader<'a> {
             Some(width) => self.digits(width - signs, width - signs)?,
             None => self.digits(1, usize::MAX)?,
         };
-        Ok((
-            if sign == Some(true) { -value } else { value },
-            length + signs,
-        ))
+        Ok((if sign == Some(true) { -value } else { value }, length + signs))
     }
 
     fn postgres_number(&mut self, number: Number, touches: bool) -> Outcome<()> {

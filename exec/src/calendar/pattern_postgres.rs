@@ -9,18 +9,11 @@ const fn number(field: Field, width: usize) -> Item {
 }
 
 const fn last_digits(field: Field, width: usize) -> Item {
-    Item::Number(Number {
-        partial: true,
-        ..Number::new(field, width)
-    })
+    Item::Number(Number { partial: true, ..Number::new(field, width) })
 }
 
 const fn name(names: Names) -> Item {
-    Item::Name {
-        names,
-        case: Case::Usual,
-        padded: true,
-    }
+    Item::Name { names, case: Case::Usual, padded: true }
 }
 
 /// A keyword comes before those that it starts with. Each is also taken in upper and lower case.
@@ -99,9 +92,7 @@ fn take(text: &mut &str, keyword: &str) -> Option<Case> {
 }
 
 fn take_keyword(text: &mut &str) -> Option<(&'static str, Item, Case)> {
-    KEYWORDS
-        .iter()
-        .find_map(|(keyword, item)| Some((*keyword, *item, take(text, keyword)?)))
+    KEYWORDS.iter().find_map(|(keyword, item)| Some((*keyword, *item, take(text, keyword)?)))
 }
 
 fn take_char(text: &mut &str) -> Option<char> {
@@ -131,11 +122,7 @@ pub(super) fn compile(pattern: &str) -> Result<(Vec<Item>, Rules)> {
             }
             items.push(match item {
                 Item::Number(number) if number.field == Field::OffsetMinute => item,
-                Item::Number(number) => Item::Number(Number {
-                    padded: !fill,
-                    ordinal,
-                    ..number
-                }),
+                Item::Number(number) => Item::Number(Number { padded: !fill, ordinal, ..number }),
                 Item::Name { names, .. } => Item::Name {
                     names,
                     case,
@@ -153,11 +140,7 @@ pub(super) fn compile(pattern: &str) -> Result<(Vec<Item>, Rules)> {
                 None => return Ok((items, Rules::Postgres { exact })),
                 Some('"') => {
                     while let Some(c) = take_char(&mut rest).filter(|c| *c != '"') {
-                        let escaped = if c == '\\' {
-                            take_char(&mut rest)
-                        } else {
-                            None
-                        };
+                        let escaped = if c == '\\' { take_char(&mut rest) } else { None };
                         items.push(Item::Literal(escaped.unwrap_or(c)));
                     }
                 }
@@ -177,10 +160,7 @@ pub(super) fn has_own_token(pattern: &str) -> bool {
     let mut rest = pattern;
     let mut word_start = true;
     loop {
-        if ["FM", "FX", "TM"]
-            .iter()
-            .any(|prefix| take(&mut rest, prefix).is_some())
-        {
+        if ["FM", "FX", "TM"].iter().any(|prefix| take(&mut rest, prefix).is_some()) {
             return true;
         }
         let Some((keyword, ..)) = take_keyword(&mut rest) else {

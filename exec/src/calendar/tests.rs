@@ -32,10 +32,7 @@ fn day_numbers_agree_with_chrono() {
         let expected = chrono::NaiveDate::from_num_days_from_ce_opt(days + 719_163)
             .map(|date| (date.year().into(), date.month().into(), date.day().into()));
         assert_eq!(Some((date.year, date.month, date.day)), expected);
-        assert_eq!(
-            civil::existing_day(date.year, date.month, date.day),
-            Some(days.into())
-        );
+        assert_eq!(civil::existing_day(date.year, date.month, date.day), Some(days.into()));
     }
     assert_eq!(make_date(1970, 1, 2).ok(), Some(1));
     assert_eq!(make_date(-44, 3, 15).ok(), parse_date("0044-03-15 BC").ok());
@@ -61,9 +58,7 @@ fn dates() {
         5874898-01-01 | range
         2020-01 | syntax
         infinity | unsupported";
-    check(table, |out, [text, ..]| {
-        parse_date(text).map(|date| write_date(out, date))
-    });
+    check(table, |out, [text, ..]| parse_date(text).map(|date| write_date(out, date)));
 }
 
 #[test]
@@ -77,9 +72,7 @@ fn times() {
         24:00:01 | range
         13:00 PM | range
         2020-01-01 | syntax";
-    check(table, |out, [text, ..]| {
-        parse_time(text).map(|time| write_time(out, time))
-    });
+    check(table, |out, [text, ..]| parse_time(text).map(|time| write_time(out, time)));
 }
 
 #[test]
@@ -118,9 +111,7 @@ fn intervals() {
         P0001-02-03T04:05:06 | 1 year 2 mons 3 days 04:05:06
         1 day 1 day | syntax
         2147483648 days | range";
-    check(table, |out, [text, ..]| {
-        parse_interval(text).map(|value| write_interval(out, value))
-    });
+    check(table, |out, [text, ..]| parse_interval(text).map(|value| write_interval(out, value)));
 }
 
 #[test]
@@ -132,12 +123,8 @@ fn sums() {
         2020-01-01 | 300000 years | UTC | range";
     check(table, |out, [start, interval, zone]| {
         let zone = Zone::parse(zone)?;
-        add_interval_tz(
-            parse_timestamptz(start, zone)?,
-            parse_interval(interval)?,
-            zone,
-        )
-        .map(|sum| write_timestamptz(out, sum, zone))
+        add_interval_tz(parse_timestamptz(start, zone)?, parse_interval(interval)?, zone)
+            .map(|sum| write_timestamptz(out, sum, zone))
     });
 }
 
@@ -237,8 +224,7 @@ fn patterns_read() {
     check(table, |out, [pattern, text, _]| {
         let parsed = Pattern::compile(pattern, PatternStyle::Auto)?.parse(text)?;
         let zone = Zone::Fixed(parsed.offset_seconds.unwrap_or(0));
-        zone.to_utc(parsed.local)
-            .map(|utc| write_timestamp(out, utc))
+        zone.to_utc(parsed.local).map(|utc| write_timestamp(out, utc))
     });
 }
 
@@ -247,11 +233,7 @@ fn extreme_values_do_not_overflow() -> Result<()> {
     let out = &mut String::new();
     let pattern = Pattern::compile("Y,YYY IYYY IDDD CC J Day Month OF", PatternStyle::Auto)?;
     for (small, large) in [(i32::MIN, i64::MIN), (i32::MAX, i64::MAX)] {
-        let interval = Interval {
-            months: small,
-            days: small,
-            micros: large,
-        };
+        let interval = Interval { months: small, days: small, micros: large };
         write_date(out, small);
         write_time(out, large);
         write_interval(out, interval);

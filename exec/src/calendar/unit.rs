@@ -60,21 +60,12 @@ const SPELLINGS: &[(Unit, &str)] = &[
     (Unit::Month, "month months mon mons"),
     (Unit::Year, "year years y yr yrs"),
     (Unit::Week, "week weeks w"),
-    (
-        Unit::Millisecond,
-        "milliseconds millisecond millisecon ms msec msecs msecond mseconds",
-    ),
-    (
-        Unit::Microsecond,
-        "microseconds microsecond microsecon us usec usecs usecond useconds",
-    ),
+    (Unit::Millisecond, "milliseconds millisecond millisecon ms msec msecs msecond mseconds"),
+    (Unit::Microsecond, "microseconds microsecond microsecon us usec usecs usecond useconds"),
     (Unit::Quarter, "quarter qtr"),
     (Unit::Decade, "decade decades dec decs"),
     (Unit::Century, "century centuries c cent"),
-    (
-        Unit::Millennium,
-        "millennium millenniums millennia mil mils",
-    ),
+    (Unit::Millennium, "millennium millenniums millennia mil mils"),
     (Unit::DayOfWeek, "dow"),
     (Unit::IsoDayOfWeek, "isodow"),
     (Unit::DayOfYear, "doy"),
@@ -91,10 +82,7 @@ impl Unit {
     /// PostgreSQL's `EXTRACT`, unknown to its `date_trunc`, and the month to other databases.
     pub fn parse(text: &str) -> Result<Unit> {
         Self::find(text).ok_or_else(|| {
-            Error::new(
-                SqlState::INVALID_PARAMETER_VALUE,
-                format!("unit \"{text}\" not recognized"),
-            )
+            Error::new(SqlState::INVALID_PARAMETER_VALUE, format!("unit \"{text}\" not recognized"))
         })
     }
 

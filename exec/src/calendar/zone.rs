@@ -50,12 +50,8 @@ const ABBREVIATIONS: &[(i32, &str)] = &[
     (780, "nzdt"),
 ];
 
-static NAMES: LazyLock<HashMap<String, Tz>> = LazyLock::new(|| {
-    TZ_VARIANTS
-        .iter()
-        .map(|tz| (tz.name().to_ascii_lowercase(), *tz))
-        .collect()
-});
+static NAMES: LazyLock<HashMap<String, Tz>> =
+    LazyLock::new(|| TZ_VARIANTS.iter().map(|tz| (tz.name().to_ascii_lowercase(), *tz)).collect());
 
 /// POSIX allows offsets of up to a week.
 const MAX_OFFSET_HOURS: i32 = 167;
@@ -67,10 +63,7 @@ impl Zone {
     /// Reads a zone as `AT TIME ZONE` does: an abbreviation, a name in any case, or a POSIX
     /// offset, which counts **west** of Greenwich (`GMT-9` and `-09:00` are Japan).
     pub fn parse(text: &str) -> Result<Zone> {
-        match Self::abbreviated(text)
-            .or_else(|| Self::named(text))
-            .or_else(|| Self::posix(text))
-        {
+        match Self::abbreviated(text).or_else(|| Self::named(text)).or_else(|| Self::posix(text)) {
             Some(zone) => Ok(zone),
             None => Err(Error::new(
                 SqlState::INVALID_PARAMETER_VALUE,
@@ -120,10 +113,7 @@ impl Zone {
         };
         let mut parts = offset.strip_prefix(['+', '-']).unwrap_or(offset).split(':');
         let mut seconds = 0;
-        for (limit, part) in [MAX_OFFSET_HOURS, 59, 59]
-            .into_iter()
-            .map(|l| (l, parts.next()))
-        {
+        for (limit, part) in [MAX_OFFSET_HOURS, 59, 59].into_iter().map(|l| (l, parts.next())) {
             let part = part.unwrap_or("0");
             let value: i32 = part.parse().ok()?;
             if value > limit || part.starts_with(['+', '-']) {
@@ -131,11 +121,7 @@ impl Zone {
             }
             seconds = seconds * 60 + value;
         }
-        let east = if offset.starts_with('-') {
-            seconds
-        } else {
-            -seconds
-        };
+        let east = if offset.starts_with('-') { seconds } else { -seconds };
         parts.next().is_none().then_some(Zone::Fixed(east))
     }
 
@@ -151,16 +137,10 @@ impl Zone {
         let before = self.offset_seconds(local.saturating_sub(MICROS_PER_DAY));
         let after = self.offset_seconds(local.saturating_add(MICROS_PER_DAY));
         let with = |offset: i32| {
-            local
-                .checked_sub(i64::from(offset) * MICROS_PER_SECOND)
-                .ok_or_else(timestamp_overflow)
+            local.checked_sub(i64::from(offset) * MICROS_PER_SECOND).ok_or_else(timestamp_overflow)
         };
         let utc = with(after)?;
-        if before == after || self.offset_seconds(utc) == after {
-            Ok(utc)
-        } else {
-            with(before)
-        }
+        if before == after || self.offset_seconds(utc) == after { Ok(utc) } else { with(before) }
     }
 
     /// The offset at an instant, in seconds east of Greenwich.
@@ -171,9 +151,7 @@ impl Zone {
                 let (days, micros) = split(utc);
                 let seconds = tabulated_day(days) * 86_400 + micros / MICROS_PER_SECOND;
                 let instant = DateTime::from_timestamp(seconds, 0).unwrap_or_default();
-                tz.offset_from_utc_datetime(&instant.naive_utc())
-                    .fix()
-                    .local_minus_utc()
+                tz.offset_from_utc_datetime(&instant.naive_utc()).fix().local_minus_utc()
             }
         }
     }

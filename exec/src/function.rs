@@ -1,0 +1,217 @@
+//! Kiri's own scalar functions, behind one DataFusion UDF.
+//!
+//! The binder picks the function, converts the arguments and states the result type. What is
+//! left for here is to pick the loop.
+
+use std::sync::{Arc, LazyLock};
+
+use arrow::array::{Array, ArrayRef, new_empty_array, new_null_array};
+use arrow::compute::concat;
+use arrow::datatypes::{DataType, Int64Type};
+use datafusion::common::ScalarValue;
+use datafusion::error::Result as DataFusionResult;
+use datafusion::logical_expr::expr::ScalarFunction;
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+};
+use kiri_common::{Error, Result, SqlState};
+
+use crate::kernel::{self, wrong_type};
+use crate::{Settings, arithmetic, cast, datetime, math, nested, strings};
+
+macro_rules! functions {
+    ($($variant:ident = $name:literal),* $(,)?) => {
+        /// The names are the ones that plans show.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum Function { $($variant),* }
+
+        impl Function {
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name),* }
+            }
+
+            pub fn from_name(name: &str) -> Option<Self> {
+                match name { $($name => Some(Self::$variant),)* _ => None }
+            }
+        }
+    };
+}
+
+functions! {
+    Cast = "CAST", TryCast = "TRY_CAST", Clip = "CLIP",
+    Add = "+", Subtract = "-", Multiply = "*", Divide = "/", Modulo = "%", Quotient = "DIV", Power = "POWER",
+    Negate = "NEGATE", Abs = "ABS", Round = "ROUND", Trunc = "TRUNC", Ceil = "CEIL", Floor = "FLOOR",
+    Sqrt = "SQRT", Ln = "LN", Log10 = "LOG10", Exp = "EXP", Asin = "ASIN", Acos = "ACOS",
+    Extract = "EXTRACT", DateTrunc = "DATE_TRUNC", AtZone = "AT_ZONE", Age = "AGE", MakeDate = "MAKE_DATE",
+    Span = "INTERVAL_SPAN", FromEpoch = "FROM_EPOCH", Parse = "PARSE", Format = "TO_CHAR",
+    LikePattern = "LIKE_PATTERN", SimilarPattern = "SIMILAR_PATTERN", FirstMatch = "FIRST_MATCH",
+    Item = "ITEM", Slice = "SLICE", Member = "MEMBER", Any = "ANY", Ordinals = "ORDINALS", Single = "SINGLE_VALUE",
+    KeyValues = "KVGEN", Count = "REPEATED_COUNT", Contains = "REPEATED_CONTAINS",
+}
+
+/// A [`Function`] with its result type and the settings under which it was bound.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Builtin {
+    pub function: Function,
+    pub returns: DataType,
+    pub settings: Settings,
+}
+
+impl Builtin {
+    pub fn call(self, args: Vec<Expr>) -> Expr {
+        Expr::ScalarFunction(ScalarFunction::new_udf(
+            Arc::new(ScalarUDF::new_from_impl(self)),
+            args,
+        ))
+    }
+
+    /// The builtin that `expr` calls, and its arguments.
+    pub fn called_by(expr: &Expr) -> Option<(&Self, &[Expr])> {
+        let Expr::ScalarFunction(call) = expr else { return None };
+        Some((Self::behind(&call.func)?, &call.args))
+    }
+
+    pub fn behind(udf: &ScalarUDF) -> Option<&Self> {
+        (udf.inner().as_ref() as &dyn std::any::Any).downcast_ref()
+    }
+
+    /// Applies the function to arrays of one length.
+    pub fn apply(&self, args: &[ArrayRef]) -> Result<ArrayRef> {
+        use Function as F;
+        let Self { function, returns, settings } = self;
+        let result = match (*function, args) {
+            (F::Cast, [value]) => cast(value, returns, settings),
+            (F::TryCast, [value]) => self.try_cast(value),
+            (F::Clip, [text, length]) => strings::clip(text, length),
+            (F::Add | F::Subtract | F::Multiply | F::Divide | F::Modulo | F::Quotient, [a, b]) => {
+                if a.data_type().is_numeric() {
+                    arithmetic::apply(*function, a, b, returns)
+                } else {
+                    datetime::arithmetic(*function, a, b, returns, settings.zone)
+                }
+            }
+            (F::Power, [base, exponent]) => math::power(base, exponent, returns),
+            (F::Negate, [value]) => math::negate(value),
+            (F::Abs, [value]) => math::abs(value),
+            (F::Round | F::Trunc | F::Ceil | F::Floor, [value, places]) => {
+                math::round(*function, value, places, returns)
+            }
+            (
+                F::Round
+                | F::Trunc
+                | F::Ceil
+                | F::Floor
+                | F::Sqrt
+                | F::Ln
+                | F::Log10
+                | F::Exp
+                | F::Asin
+                | F::Acos,
+                [value],
+            ) => math::of_double(*function, value),
+            (F::Extract, [unit, source]) => datetime::extract(unit, source, returns, settings.zone),
+            (F::DateTrunc, [unit, source]) => datetime::truncate(unit, source, settings.zone),
+            (F::AtZone, [zone, source]) => datetime::at_zone(zone, source, returns),
+            (F::Age, [a, b]) => datetime::age(a, b),
+            (F::MakeDate, [year, month, day]) => datetime::make_date(year, month, day),
+            (F::Span, [interval]) => datetime::span(interval, returns),
+            (F::FromEpoch, [seconds]) => datetime::from_epoch(seconds, returns),
+            (F::Parse, [text, pattern]) if returns.is_numeric() => {
+                strings::parse_number(text, pattern, returns, settings)
+            }
+            (F::Parse, [text, pattern]) => datetime::parse(text, pattern, returns, settings),
+            (F::Format, [value, pattern]) if value.data_type().is_numeric() => {
+                strings::format_number(value, pattern)
+            }
+            (F::Format, [value, pattern]) => datetime::format(value, pattern, settings),
+            (F::LikePattern, [pattern, escape]) => {
+                strings::translate_pattern(pattern, escape, false)
+            }
+            (F::SimilarPattern, [pattern, escape]) => {
+                strings::translate_pattern(pattern, escape, true)
+            }
+            (F::FirstMatch, [text, pattern]) => strings::first_match(text, pattern),
+            (F::Item, [container, index]) => nested::item(container, index),
+            (F::Slice, [array, from, to]) => nested::slice(array, from, to),
+            (F::Member, [parent, name]) => nested::member(parent, name),
+            (F::Any, [value, accepted, array]) => nested::any(value, accepted, array),
+            (F::Single, [count, value]) => {
+                single(count).and_then(|()| cast(value, returns, settings))
+            }
+            (F::Ordinals, [array]) => nested::ordinals(array),
+            (F::KeyValues, [parent]) => nested::key_values(parent, returns, settings),
+            (F::Count, [array]) => nested::count(array),
+            (F::Contains, [array, wanted]) => nested::contains(array, wanted),
+            _ => Err(Error::new(
+                SqlState::UNDEFINED_FUNCTION,
+                format!("{} does not take {} arguments", function.name(), args.len()),
+            )),
+        }?;
+        if result.data_type() == returns { Ok(result) } else { Err(wrong_type(returns)) }
+    }
+
+    /// Casts what can be cast, finding the values that cannot by halving.
+    fn try_cast(&self, values: &ArrayRef) -> Result<ArrayRef> {
+        match (cast(values, &self.returns, &self.settings), values.len()) {
+            (Err(_), 1) => Ok(new_null_array(&self.returns, 1)),
+            (Err(_), len @ 2..) => {
+                let halves = [
+                    self.try_cast(&values.slice(0, len / 2))?,
+                    self.try_cast(&values.slice(len / 2, len - len / 2))?,
+                ];
+                Ok(concat(&[&halves[0], &halves[1]])?)
+            }
+            (result, _) => result,
+        }
+    }
+}
+
+/// Checks the row counts of a subquery that is used as a value.
+fn single(counts: &ArrayRef) -> Result<()> {
+    if kernel::primitive::<Int64Type>(counts)?.iter().flatten().any(|count| count > 1) {
+        let message = "more than one row returned by a subquery used as an expression";
+        return Err(Error::new(SqlState::CARDINALITY_VIOLATION, message));
+    }
+    Ok(())
+}
+
+impl ScalarUDFImpl for Builtin {
+    fn name(&self) -> &str {
+        self.function.name()
+    }
+
+    /// DataFusion tells expressions apart by this name, so it has to show the result type.
+    fn schema_name(&self, args: &[Expr]) -> DataFusionResult<String> {
+        let args: Vec<_> = args.iter().map(|arg| arg.schema_name().to_string()).collect();
+        Ok(format!("{}({}):{}", self.name(), args.join(","), self.returns))
+    }
+
+    fn signature(&self) -> &Signature {
+        static ANY: LazyLock<Signature> =
+            LazyLock::new(|| Signature::variadic_any(Volatility::Immutable));
+        &ANY
+    }
+
+    fn return_type(&self, _: &[DataType]) -> DataFusionResult<DataType> {
+        Ok(self.returns.clone())
+    }
+
+    /// NULL in, NULL out, which lets the optimizer turn an outer join into an inner one.
+    fn is_strict(&self) -> bool {
+        use Function as F;
+        !matches!(self.function, F::Any | F::Ordinals | F::KeyValues | F::Count | F::Contains)
+    }
+
+    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> DataFusionResult<ColumnarValue> {
+        let constant = call.args.iter().all(|arg| matches!(arg, ColumnarValue::Scalar(_)));
+        if call.number_rows == 0 {
+            return Ok(ColumnarValue::Array(new_empty_array(&self.returns)));
+        }
+        let result = self.apply(&ColumnarValue::values_to_arrays(&call.args)?)?;
+        Ok(if constant {
+            ColumnarValue::Scalar(ScalarValue::try_from_array(&result, 0)?)
+        } else {
+            ColumnarValue::Array(result)
+        })
+    }
+}

@@ -1,0 +1,128 @@
+//! Values as JSON.
+
+use std::fmt::Write;
+use std::ops::Range;
+
+use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::buffer::NullBuffer;
+use arrow::datatypes::DataType;
+use kiri_common::Result;
+
+use crate::calendar::Zone;
+use crate::nested::item_range;
+use crate::text::{TextWriter, WriteRow};
+use crate::types::Family;
+
+/// Prints the values of one array as compact JSON. What JSON has no type for becomes a string.
+pub struct JsonWriter<'a> {
+    nulls: Option<NullBuffer>,
+    write: WriteRow<'a>,
+}
+
+impl<'a> JsonWriter<'a> {
+    /// With `bare_nan`, NaN and the infinities are not quoted, which strict parsers refuse.
+    pub fn new(array: &'a ArrayRef, zone: Zone, bare_nan: bool) -> Result<Self> {
+        let inner = |array| Self::new(array, zone, bare_nan);
+        let write: WriteRow = match array.data_type() {
+            DataType::Boolean => {
+                let flags = array.as_boolean();
+                Box::new(|row, out| out.push_str(if flags.value(row) { "true" } else { "false" }))
+            }
+            DataType::Utf8View => {
+                let texts = array.as_string_view();
+                Box::new(|row, out| write_string(out, texts.value(row)))
+            }
+            DataType::List(_) => {
+                let list = array.as_list::<i32>();
+                let items = inner(list.values())?;
+                Box::new(move |row, out| {
+                    enclose(out, ['[', ']'], item_range(list.offsets(), row), |item, out| {
+                        items.write(item, out)
+                    })
+                })
+            }
+            DataType::Struct(fields) => {
+                let members =
+                    array.as_struct().columns().iter().map(inner).collect::<Result<Vec<_>>>()?;
+                Box::new(move |row, out| {
+                    enclose(out, ['{', '}'], 0..members.len(), |member, out| {
+                        members[member].write_member(fields[member].name(), row, out);
+                    });
+                })
+            }
+            DataType::Map(..) => {
+                let map = array.as_map();
+                let (keys, values) = (TextWriter::new(map.keys(), zone)?, inner(map.values())?);
+                Box::new(move |row, out| {
+                    enclose(out, ['{', '}'], item_range(map.offsets(), row), |entry, out| {
+                        values.write_member(&keys.get(entry).unwrap_or_default(), entry, out);
+                    });
+                })
+            }
+            other => {
+                let (text, number) = (TextWriter::new(array, zone)?, Family::of(other).is_number());
+                Box::new(move |row, out| {
+                    let start = out.len();
+                    text.write(row, out);
+                    if !number || !(bare_nan || out.ends_with(|c: char| c.is_ascii_digit())) {
+                        let value = out.split_off(start);
+                        write_string(out, &value);
+                    }
+                })
+            }
+        };
+        Ok(Self { nulls: array.logical_nulls(), write })
+    }
+
+    pub fn is_null(&self, row: usize) -> bool {
+        self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row))
+    }
+
+    pub fn write(&self, row: usize, out: &mut String) {
+        if self.is_null(row) { out.push_str("null") } else { (self.write)(row, out) }
+    }
+
+    /// Appends `"name":value`.
+    pub fn write_member(&self, name: &str, row: usize, out: &mut String) {
+        write_string(out, name);
+        out.push(':');
+        self.write(row, out);
+    }
+}
+
+/// Writes `items` between brackets, with commas.
+pub fn enclose(
+    out: &mut String,
+    [open, close]: [char; 2],
+    items: Range<usize>,
+    write: impl Fn(usize, &mut String),
+) {
+    out.push(open);
+    for item in items.clone() {
+        if item > items.start {
+            out.push(',');
+        }
+        write(item, out);
+    }
+    out.push(close);
+}
+
+/// Appends `text` as a JSON string.
+pub fn write_string(out: &mut String, mut text: &str) {
+    out.push('"');
+    while let Some(at) = text.bytes().position(|byte| byte < 0x20 || byte == b'"' || byte == b'\\')
+    {
+        out.push_str(&text[..at]);
+        match text.as_bytes()[at] {
+            b'"' => out.push_str("\\\""),
+            b'\\' => out.push_str("\\\\"),
+            b'\n' => out.push_str("\\n"),
+            b'\r' => out.push_str("\\r"),
+            b'\t' => out.push_str("\\t"),
+            other => _ = write!(out, "\\u{other:04x}"),
+        }
+        text = &text[at + 1..];
+    }
+    out.push_str(text);
+    out.push('"');
+}

@@ -1,0 +1,36 @@
+//! What runs on batches: Kiri's types, casts and functions, and the operators that it adds to
+//! DataFusion's.
+//!
+//! DataFusion's own arithmetic wraps and its casts truncate, so the planner never emits them.
+//! It calls a [`Function`] instead, which follows PostgreSQL.
+
+mod arithmetic;
+pub mod calendar;
+mod cast;
+mod datetime;
+mod decimal;
+mod function;
+mod interrupt;
+pub mod json;
+mod kernel;
+mod lenient;
+mod math;
+mod memory;
+mod nested;
+mod number_pattern;
+mod settings;
+pub mod stock;
+mod strings;
+mod term;
+pub mod text;
+mod type_spec;
+pub mod types;
+
+pub use cast::{cast, cast_scalar, numeric_literal};
+pub use function::{Builtin, Function};
+pub use interrupt::{Checkpoint, activity_of, make_interruptible, sleep};
+pub use lenient::{conjunction_mask, make_lenient};
+pub use memory::memory_pool;
+pub use settings::Settings;
+pub use term::Term;
+pub use type_spec::{TypeSpec, serde_type};

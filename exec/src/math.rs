@@ -1,0 +1,143 @@
+//! Mathematical functions, with PostgreSQL's rounding and its errors for values out of domain.
+
+use arrow::array::{Array, ArrayRef};
+use arrow::compute::kernels::{cmp, numeric, zip};
+use arrow::datatypes::{DataType, Float64Type, Int32Type, Int64Type};
+use bigdecimal::{BigDecimal, One, RoundingMode};
+use datafusion::common::ScalarValue;
+use kiri_common::{Error, Result, SqlState};
+
+use crate::arithmetic::{float_overflow, float_underflow};
+use crate::decimal::{self, Decimals};
+use crate::kernel::{self, out_of_range, primitive, wrong_type};
+use crate::{Function, Settings, cast};
+
+pub fn negate(array: &ArrayRef) -> Result<ArrayRef> {
+    let data_type = array.data_type();
+    if data_type.is_floating() {
+        let wide = cast(array, &DataType::Float64, &Settings::FIXED)?;
+        return cast(&of_double(Function::Negate, &wide)?, data_type, &Settings::FIXED);
+    }
+    numeric::neg(array).map_err(|_| out_of_range(data_type))
+}
+
+pub fn abs(array: &ArrayRef) -> Result<ArrayRef> {
+    let zero = ScalarValue::new_zero(array.data_type())?.to_scalar()?;
+    Ok(zip::zip(&cmp::lt(array, &zero)?, &negate(array)?, array)?)
+}
+
+/// `round`, `trunc`, `ceil` and `floor` of a decimal, at `places` after the point.
+pub fn round(
+    function: Function,
+    array: &ArrayRef,
+    places: &ArrayRef,
+    returns: &DataType,
+) -> Result<ArrayRef> {
+    let mode = match function {
+        Function::Round => RoundingMode::HalfUp,
+        Function::Trunc => RoundingMode::Down,
+        Function::Ceil => RoundingMode::Ceiling,
+        _ => RoundingMode::Floor,
+    };
+    let (values, digits) = (Decimals::new(array)?, primitive::<Int32Type>(places)?);
+    let scale = crate::types::digits(returns).map(|(_, scale)| scale);
+    if mode == RoundingMode::HalfUp && digits.iter().all(|places| places == scale) {
+        return cast(array, returns, &Settings::FIXED);
+    }
+    decimal::rows(&[array, places], returns, |row| {
+        decimal::fit(
+            &values.get(row).with_scale_round(digits.value(row).clamp(-100, 100).into(), mode),
+            returns,
+        )
+    })
+}
+
+/// A function of one `double precision`.
+pub fn of_double(function: Function, array: &ArrayRef) -> Result<ArrayRef> {
+    let logarithm = |value: f64, log: fn(f64) -> f64| {
+        let invalid = |what| {
+            Error::new(
+                SqlState::INVALID_ARGUMENT_FOR_LOG,
+                format!("cannot take logarithm of {what}"),
+            )
+        };
+        match value {
+            0.0 => Err(invalid("zero")),
+            ..0.0 => Err(invalid("a negative number")),
+            _ => Ok(log(value)),
+        }
+    };
+    kernel::map::<Float64Type, Float64Type>(array, &DataType::Float64, |value| match function {
+        _ if value.is_nan() => Ok(f64::NAN),
+        Function::Negate => Ok(-value),
+        Function::Round => Ok(value.round_ties_even()),
+        Function::Trunc => Ok(value.trunc()),
+        Function::Ceil => Ok(value.ceil()),
+        Function::Floor => Ok(value.floor()),
+        Function::Ln => logarithm(value, f64::ln),
+        Function::Log10 => logarithm(value, f64::log10),
+        Function::Exp => in_range(value.exp(), value.is_finite(), true),
+        Function::Sqrt if value < 0.0 => Err(Error::new(
+            SqlState::INVALID_ARGUMENT_FOR_POWER,
+            "cannot take square root of a negative number",
+        )),
+        Function::Sqrt => Ok(value.sqrt()),
+        Function::Asin | Function::Acos if value.abs() > 1.0 => {
+            Err(Error::new(SqlState::NUMERIC_VALUE_OUT_OF_RANGE, "input is out of range"))
+        }
+        Function::Asin => Ok(value.asin()),
+        Function::Acos => Ok(value.acos()),
+        _ => Err(wrong_type(array.data_type())),
+    })
+}
+
+fn in_range(result: f64, finite_input: bool, never_zero: bool) -> Result<f64> {
+    match result {
+        _ if finite_input && result.is_infinite() => Err(float_overflow()),
+        0.0 if finite_input && never_zero => Err(float_underflow()),
+        _ => Ok(result),
+    }
+}
+
+pub fn power(base: &ArrayRef, exponent: &ArrayRef, returns: &DataType) -> Result<ArrayRef> {
+    let undefined = |message| Error::new(SqlState::INVALID_ARGUMENT_FOR_POWER, message);
+    let zero_to_negative = || undefined("zero raised to a negative power is undefined");
+    if *returns == DataType::Float64 {
+        return kernel::zip::<Float64Type, Float64Type, Float64Type>(
+            base,
+            exponent,
+            returns,
+            |a, b| {
+                if a == 0.0 && b < 0.0 {
+                    return Err(zero_to_negative());
+                }
+                if a < 0.0 && b.is_finite() && b.fract() != 0.0 {
+                    return Err(undefined(
+                        "a negative number raised to a non-integer power yields a complex result",
+                    ));
+                }
+                in_range(a.powf(b), a.is_finite() && b.is_finite(), a != 0.0)
+            },
+        );
+    }
+    let (bases, exponents) = (Decimals::new(base)?, primitive::<Int64Type>(exponent)?);
+    decimal::rows(&[base, exponent], returns, |row| {
+        let (mut square, exponent) = (bases.get(row), exponents.value(row));
+        // Square and multiply, keeping far more digits than the result has.
+        let (mut product, mut bits) = (BigDecimal::one(), exponent.unsigned_abs());
+        while bits > 0 {
+            if (square.digits() as i64 - square.fractional_digit_count()).abs() > 1000 {
+                return Err(out_of_range(returns));
+            }
+            if bits & 1 == 1 {
+                product = (product * &square).with_prec(150).normalized();
+            }
+            (square, bits) = (square.square().with_prec(150).normalized(), bits >> 1);
+        }
+        if exponent < 0 {
+            product = decimal::divide_wide(&BigDecimal::one(), &product)
+                .map_err(|_| zero_to_negative())?;
+        }
+        decimal::fit(&product, returns)
+    })
+}
