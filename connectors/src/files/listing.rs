@@ -1,0 +1,281 @@
+//! From a path or glob to its files. Nothing here is cached, so every statement sees the files
+//! that are there when it starts.
+
+use std::fs::Metadata;
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use globset::{GlobBuilder, GlobMatcher};
+use kiri_common::{Activity, Error, Result, SqlState};
+
+use super::{DataFile, Place, Workspace};
+use crate::Storage;
+use crate::format::Format;
+use crate::stored::Snapshot;
+use crate::view::VIEW_SUFFIX;
+
+/// A file of a table.
+#[derive(Debug)]
+pub struct Found {
+    pub file: DataFile,
+    /// The folders between the table's root and the file.
+    pub folders: Vec<String>,
+    /// The stored table that it belongs to, and its place in the manifest.
+    pub stored: Option<(Arc<Snapshot>, usize)>,
+    /// Whether the path named this very file.
+    pub named: bool,
+}
+
+/// A name in a folder.
+#[derive(Debug)]
+pub struct Entry {
+    pub name: String,
+    pub metadata: Metadata,
+}
+
+impl Entry {
+    /// Hadoop's convention: such names hold bookkeeping, not rows.
+    fn is_hidden(&self) -> bool {
+        self.name.starts_with(['.', '_'])
+    }
+
+    /// The name by which SQL knows the entry, if it is a view or looks like a table.
+    pub fn table_name(&self) -> Option<&str> {
+        let readable = self.metadata.is_dir() || Format::of_name(&self.name).is_some();
+        self.name
+            .strip_suffix(VIEW_SUFFIX)
+            .or((readable && !self.is_hidden()).then_some(&self.name))
+    }
+}
+
+fn is_glob(segment: &str) -> bool {
+    segment.contains(['*', '?', '[', '{'])
+}
+
+impl Storage {
+    /// What a folder holds, by name. Links that lead somewhere forbidden are left out.
+    pub fn entries(&self, workspace: Workspace, path: &str) -> Result<Vec<Entry>> {
+        let folder = self.place(workspace, path)?;
+        match folder.metadata()? {
+            Some(metadata) if metadata.is_dir() => {}
+            Some(metadata) => {
+                return Ok(vec![Entry {
+                    name: self.data_file(&folder, &metadata).name().to_owned(),
+                    metadata,
+                }]);
+            }
+            None if workspace.segments(path)?.is_empty() => return Ok(Vec::new()),
+            None => return Err(self.not_found(workspace, path)),
+        }
+        let follow = |entry: Entry| Some(self.follow(&folder, entry).ok()??.1);
+        Ok(read_folder(&folder)?.into_iter().filter_map(follow).collect())
+    }
+
+    /// The error for a path with nothing at it.
+    pub fn not_found(&self, workspace: Workspace, path: &str) -> Error {
+        let (parent, name) = path.trim_end_matches('/').rsplit_once('/').unwrap_or(("", path));
+        let siblings = self
+            .place(workspace, parent)
+            .and_then(|folder| read_folder(&folder))
+            .unwrap_or_default();
+        let names = || siblings.iter().filter_map(Entry::table_name);
+        let with_extension = names()
+            .find(|known| known.strip_prefix(name).is_some_and(|rest| rest.starts_with('.')));
+        let error =
+            Error::new(SqlState::UNDEFINED_TABLE, format!("relation \"{path}\" does not exist"))
+                .detail(format!(
+                    "Nothing in the workspace {} matches it. The root is \"{}\".",
+                    workspace.name(),
+                    self.root().display()
+                ));
+        match with_extension {
+            Some(known) => error
+                .hint(format!("Perhaps you meant \"{known}\", in quotes and with its extension.")),
+            None => error.suggest(name, names()),
+        }
+    }
+
+    /// The files at `path` in name order, or `None` if it matches nothing.
+    pub(crate) fn list(
+        &self,
+        workspace: Workspace,
+        path: &str,
+        activity: &Activity,
+    ) -> Result<Option<Vec<Found>>> {
+        let mut walk = Walk {
+            storage: self,
+            activity,
+            found: Vec::new(),
+            folders: Vec::new(),
+            ancestors: Vec::new(),
+        };
+        let place = self.place(workspace, path)?;
+        // A name that exists is taken literally, whatever characters it holds.
+        match place.metadata()? {
+            Some(metadata) if metadata.is_dir() => walk.folder(&place, &[])?,
+            Some(metadata) if metadata.is_file() => {
+                walk.found.push(Found {
+                    file: self.data_file(&place, &metadata),
+                    folders: Vec::new(),
+                    stored: None,
+                    named: true,
+                });
+            }
+            Some(_) => {
+                return Err(Error::new(
+                    SqlState::WRONG_OBJECT_TYPE,
+                    format!("\"{path}\" is neither a file nor a folder"),
+                ));
+            }
+            None => {
+                let segments = workspace.segments(path)?;
+                let Some(first_glob) = segments.iter().position(|segment| is_glob(segment)) else {
+                    return Ok(None);
+                };
+                let top = self.place(workspace, &segments[..first_glob].join("/"))?;
+                let patterns = segments[first_glob..]
+                    .iter()
+                    .map(|segment| compile(segment))
+                    .collect::<Result<Vec<_>>>()?;
+                if top.metadata()?.is_some_and(|metadata| metadata.is_dir()) {
+                    walk.folder(&top, &patterns)?;
+                }
+                if walk.found.is_empty() {
+                    return Ok(None);
+                }
+            }
+        }
+        Ok(Some(walk.found))
+    }
+
+    /// Where an entry of `folder` leads. `None` for a dangling link and for the data directory.
+    fn follow(&self, folder: &Place, entry: Entry) -> Result<Option<(Place, Entry)>> {
+        let place = folder.plain_child(&entry.name);
+        if !entry.metadata.is_symlink() {
+            return Ok((place.real != self.data_dir()).then_some((place, entry)));
+        }
+        let place = self.confine(place)?;
+        Ok(place.metadata()?.map(|metadata| (place, Entry { name: entry.name, metadata })))
+    }
+}
+
+fn compile(segment: &str) -> Result<GlobMatcher> {
+    let glob = GlobBuilder::new(segment).empty_alternates(true).build().map_err(|error| {
+        Error::new(SqlState::INVALID_NAME, format!("invalid glob \"{segment}\": {}", error.kind()))
+    })?;
+    Ok(glob.compile_matcher())
+}
+
+/// The entries of a folder in name order, links not followed.
+fn read_folder(folder: &Place) -> Result<Vec<Entry>> {
+    let failed = |error| folder.failed("list", &error);
+    let mut entries = Vec::new();
+    for entry in folder.real.read_dir().map_err(failed)? {
+        let entry = entry.map_err(failed)?;
+        match entry.metadata() {
+            Ok(metadata) => entries
+                .push(Entry { name: entry.file_name().to_string_lossy().into_owned(), metadata }),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            Err(error) => return Err(failed(error)),
+        }
+    }
+    entries.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+    Ok(entries)
+}
+
+struct Walk<'a> {
+    storage: &'a Storage,
+    activity: &'a Activity,
+    found: Vec<Found>,
+    folders: Vec<String>,
+    ancestors: Vec<PathBuf>,
+}
+
+impl Walk<'_> {
+    /// Collects what matches `patterns`, one for each level, and everything below that.
+    fn folder(&mut self, folder: &Place, patterns: &[GlobMatcher]) -> Result<()> {
+        self.activity.check()?;
+        // A link back up would be walked for ever, and its files are being collected already.
+        if self.ancestors.contains(&folder.real) {
+            return Ok(());
+        }
+        let wanted = |name: &str| patterns.first().is_none_or(|pattern| pattern.is_match(name));
+        let rest = patterns.get(1..).unwrap_or_default();
+        let snapshot = Snapshot::pin(self.storage, folder)?;
+        let entries = read_folder(folder)?;
+        if let Some(snapshot) = snapshot {
+            return if rest.is_empty() {
+                self.stored(folder, &snapshot, &entries, wanted)
+            } else {
+                Ok(())
+            };
+        }
+        self.ancestors.push(folder.real.clone());
+        for entry in entries {
+            if entry.is_hidden() || entry.name.ends_with(VIEW_SUFFIX) || !wanted(&entry.name) {
+                continue;
+            }
+            let Some((place, entry)) = self.storage.follow(folder, entry)? else { continue };
+            if entry.metadata.is_dir() {
+                self.folders.push(entry.name);
+                self.folder(&place, rest)?;
+                self.folders.pop();
+            } else if entry.metadata.is_file() && rest.is_empty() {
+                let file = self.storage.data_file(&place, &entry.metadata);
+                self.found.push(Found {
+                    file,
+                    folders: self.folders.clone(),
+                    stored: None,
+                    named: false,
+                });
+            }
+        }
+        self.ancestors.pop();
+        Ok(())
+    }
+
+    /// A stored table's files are the ones in its manifest, whatever else lies beside them.
+    fn stored(
+        &mut self,
+        folder: &Place,
+        snapshot: &Arc<Snapshot>,
+        entries: &[Entry],
+        wanted: impl Fn(&str) -> bool,
+    ) -> Result<()> {
+        let mut foreign: Vec<bool> = entries.iter().map(|entry| !entry.is_hidden()).collect();
+        let trash = self.storage.location(&snapshot.trash(folder));
+        for (index, listed) in snapshot.manifest.files.iter().enumerate() {
+            let place = folder.plain_child(&listed.name);
+            let position = entries.binary_search_by(|entry| entry.name.cmp(&listed.name)).ok();
+            let intact = |at: &usize| {
+                entries[*at].metadata.is_file() && entries[*at].metadata.len() == listed.bytes
+            };
+            let Some(position) = position.filter(intact) else {
+                let message =
+                    format!("file \"/{}\" of a stored table is missing or was changed", place.path);
+                return Err(Error::new(SqlState::DATA_CORRUPTED, message)
+                    .hint("Restore the file, or drop the table."));
+            };
+            foreign[position] = false;
+            if wanted(&listed.name) {
+                let mut file = self.storage.data_file(&place, &entries[position].metadata);
+                file.fallback = Some(format!("{trash}/{}", listed.name));
+                let stored = Some((Arc::clone(snapshot), index));
+                self.found.push(Found {
+                    file,
+                    folders: self.folders.clone(),
+                    stored,
+                    named: false,
+                });
+            }
+        }
+        for (entry, _) in entries.iter().zip(foreign).filter(|(_, foreign)| *foreign) {
+            self.activity.notice(format!(
+                "\"{}\" is not part of the table \"/{}\" and is not read",
+                entry.name, folder.path
+            ));
+        }
+        Ok(())
+    }
+}

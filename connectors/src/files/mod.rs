@@ -1,0 +1,56 @@
+//! Finding files and reading their bytes, whatever their format.
+
+mod listing;
+mod reader;
+mod window;
+mod workspace;
+
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+
+pub use listing::{Entry, Found};
+pub use reader::{Compression, FileReader};
+use serde::{Deserialize, Serialize};
+pub use window::Window;
+pub use workspace::{Place, Workspace};
+
+/// One version of one file, as a listing saw it. Paths are relative to the root.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct DataFile {
+    /// The path that the user knows.
+    pub path: String,
+    /// The same with links resolved.
+    pub location: String,
+    /// Where the file will be if its table is dropped while we read.
+    pub fallback: Option<String>,
+    pub identity: Identity,
+}
+
+impl DataFile {
+    pub fn name(&self) -> &str {
+        self.path.rsplit('/').next().unwrap_or(&self.path)
+    }
+}
+
+/// Differs whenever the content may. The change time catches a rewrite that keeps the size and
+/// restores the modification time.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, Hash, Serialize)]
+pub struct Identity {
+    pub size: u64,
+    pub modified_nanos: i64,
+    changed_nanos: i64,
+    inode: u64,
+}
+
+impl From<&Metadata> for Identity {
+    fn from(metadata: &Metadata) -> Self {
+        let nanos =
+            |seconds: i64, nanos: i64| seconds.wrapping_mul(1_000_000_000).wrapping_add(nanos);
+        Self {
+            size: metadata.len(),
+            modified_nanos: nanos(metadata.mtime(), metadata.mtime_nsec()),
+            changed_nanos: nanos(metadata.ctime(), metadata.ctime_nsec()),
+            inode: metadata.ino(),
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! Blocking reads of one file through `object_store`.
+
+use std::fs::File;
+use std::future::Future;
+use std::io::{self, BufReader, Read};
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use kiri_common::{Error, Result, SqlState};
+use object_store::path::Path;
+use object_store::{GetOptions, GetResultPayload, ObjectStore};
+use parquet::errors::ParquetError;
+use parquet::file::reader::{ChunkReader, Length};
+
+use super::{DataFile, Identity};
+use crate::Storage;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Compression {
+    Gzip,
+    Zstd,
+    Bzip2,
+}
+
+impl Compression {
+    /// Splits a codec's extension off a file name.
+    pub fn split(name: &str) -> (&str, Option<Self>) {
+        let (stem, extension) = name.rsplit_once('.').unwrap_or((name, ""));
+        match extension.to_ascii_lowercase().as_str() {
+            "gz" | "gzip" => (stem, Some(Self::Gzip)),
+            "zst" | "zstd" => (stem, Some(Self::Zstd)),
+            "bz2" => (stem, Some(Self::Bzip2)),
+            _ => (name, None),
+        }
+    }
+}
+
+/// An open file. Clones share the handle, and each read says where it is.
+#[derive(Clone)]
+pub struct FileReader(Arc<Opened>);
+
+struct Opened {
+    file: DataFile,
+    bytes: Payload,
+}
+
+enum Payload {
+    /// The local store hands over the file itself, which spares a copy and a thread hop a read.
+    Local(File),
+    Remote(Arc<dyn ObjectStore>, Path),
+}
+
+fn wait<T>(future: impl Future<Output = T>) -> T {
+    match tokio::runtime::Handle::try_current() {
+        Ok(runtime) => tokio::task::block_in_place(|| runtime.block_on(future)),
+        Err(_) => futures::executor::block_on(future),
+    }
+}
+
+fn changed(file: &DataFile) -> Error {
+    Error::new(
+        SqlState::SERIALIZATION_FAILURE,
+        format!("file \"/{}\" changed while it was being read", file.path),
+    )
+    .hint("Run the statement again.")
+}
+
+impl FileReader {
+    /// Opens the version of the file that was listed. One that has only grown, as logs do, is
+    /// read up to its listed size.
+    pub fn open(storage: &Storage, file: &DataFile) -> Result<Self> {
+        let failed = |error: io::Error| Error::io(format_args!("open \"/{}\"", file.path), &error);
+        for location in [&file.location].into_iter().chain(&file.fallback) {
+            let path = Path::parse(location).map_err(|error| failed(io::Error::other(error)))?;
+            let bytes = match wait(storage.store.get_opts(&path, GetOptions::default()))
+                .map(|got| got.payload)
+            {
+                Ok(GetResultPayload::File(handle, _)) => {
+                    let (now, then) =
+                        (Identity::from(&handle.metadata().map_err(failed)?), file.identity);
+                    let untouched =
+                        (now.size, now.modified_nanos) == (then.size, then.modified_nanos);
+                    if now.inode != then.inode || !(untouched || now.size > then.size) {
+                        continue;
+                    }
+                    Payload::Local(handle)
+                }
+                Ok(GetResultPayload::Stream(_)) => {
+                    Payload::Remote(Arc::clone(&storage.store), path)
+                }
+                Err(object_store::Error::NotFound { .. }) => continue,
+                Err(error) => return Err(failed(error.into())),
+            };
+            return Ok(Self(Arc::new(Opened { file: file.clone(), bytes })));
+        }
+        Err(changed(file))
+    }
+
+    pub fn file(&self) -> &DataFile {
+        &self.0.file
+    }
+
+    pub fn size(&self) -> u64 {
+        self.0.file.identity.size
+    }
+
+    pub fn compression(&self) -> Option<Compression> {
+        Compression::split(self.0.file.name()).1
+    }
+
+    fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> Result<()> {
+        let read = match &self.0.bytes {
+            Payload::Local(handle) => handle.read_exact_at(buffer, offset),
+            Payload::Remote(store, path) => {
+                let range = offset..offset + buffer.len() as u64;
+                let options = GetOptions { range: Some(range.into()), ..GetOptions::default() };
+                let fetched = wait(async { store.get_opts(path, options).await?.bytes().await });
+                fetched.map_err(io::Error::from).and_then(|bytes| bytes.as_ref().read_exact(buffer))
+            }
+        };
+        read.map_err(|error| match error.kind() {
+            io::ErrorKind::UnexpectedEof => changed(self.file()),
+            _ => Error::io(format_args!("read \"/{}\"", self.file().path), &error),
+        })
+    }
+
+    /// The file's content from `offset` on, decompressed if its name says so.
+    pub fn content(&self, offset: u64) -> Result<Box<dyn Read + Send>> {
+        let from_start =
+            || BufReader::with_capacity(1 << 17, Cursor { reader: self.clone(), offset: 0 });
+        let mut decoder: Box<dyn Read + Send> = match self.compression() {
+            None => return Ok(Box::new(Cursor { reader: self.clone(), offset })),
+            Some(_) if self.size() == 0 => Box::new(io::empty()),
+            Some(Compression::Gzip) => Box::new(flate2::bufread::MultiGzDecoder::new(from_start())),
+            Some(Compression::Bzip2) => Box::new(bzip2::bufread::MultiBzDecoder::new(from_start())),
+            Some(Compression::Zstd) => Box::new(
+                zstd::Decoder::with_buffer(from_start())
+                    .map_err(|error| self.unreadable(&error))?,
+            ),
+        };
+        io::copy(&mut decoder.by_ref().take(offset), &mut io::sink())
+            .map_err(|error| self.unreadable(&error))?;
+        Ok(decoder)
+    }
+
+    /// The error for a failed read of [`Self::content`].
+    pub fn unreadable(&self, error: &io::Error) -> Error {
+        Error::find_in(error).unwrap_or_else(|| {
+            Error::new(
+                SqlState::BAD_FILE_FORMAT,
+                format!("could not decompress \"/{}\": {error}", self.file().path),
+            )
+        })
+    }
+
+    /// Makes `error` name this file and the line at `offset` of its content. Lines are counted
+    /// only now, since a reader that starts in the middle does not know them.
+    pub fn blame(&self, offset: u64, error: Error) -> Error {
+        let count = || {
+            let (mut content, mut buffer) = (self.content(0).ok()?.take(offset), vec![0; 1 << 20]);
+            let (mut feeds, mut returns) = (0, 0);
+            while let read @ 1.. = content.read(&mut buffer).ok()? {
+                feeds += memchr::memchr_iter(b'\n', &buffer[..read]).count();
+                returns += memchr::memchr_iter(b'\r', &buffer[..read]).count();
+            }
+            Some(1 + if feeds == 0 { returns } else { feeds })
+        };
+        let place = count().map_or_else(|| format!("byte {offset}"), |line| format!("line {line}"));
+        error.context(format_args!("file \"/{}\", {place}", self.file().path))
+    }
+}
+
+pub struct Cursor {
+    reader: FileReader,
+    offset: u64,
+}
+
+impl Read for Cursor {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.reader.size().saturating_sub(self.offset).min(buffer.len() as u64);
+        if length > 0 {
+            self.reader
+                .read_exact_at(&mut buffer[..length as usize], self.offset)
+                .map_err(io::Error::other)?;
+        }
+        self.offset += length;
+        Ok(length as usize)
+    }
+}
+
+impl Length for FileReader {
+    fn len(&self) -> u64 {
+        self.size()
+    }
+}
+
+impl ChunkReader for FileReader {
+    type T = BufReader<Cursor>;
+
+    fn get_read(&self, offset: u64) -> parquet::errors::Result<Self::T> {
+        // Only page headers are read this way.
+        Ok(BufReader::with_capacity(1024, Cursor { reader: self.clone(), offset }))
+    }
+
+    fn get_bytes(&self, offset: u64, length: usize) -> parquet::errors::Result<Bytes> {
+        if offset.saturating_add(length as u64) > self.size() {
+            return Err(ParquetError::EOF("its metadata points past the end of the file".into()));
+        }
+        let mut buffer = vec![0; length];
+        self.read_exact_at(&mut buffer, offset)
+            .map_err(|error| ParquetError::External(Box::new(error)))?;
+        Ok(buffer.into())
+    }
+}

@@ -1,0 +1,144 @@
+//! A sliding buffer over a file's content, for the readers of text and JSON.
+
+use std::cell::Cell;
+use std::io::Read;
+
+use kiri_common::{Error, Result, SqlState};
+
+use super::FileReader;
+
+/// Positions within a window are 32 bits wide, and an unclosed quote must not pull a whole
+/// file into memory.
+const MAX_RECORD_BYTES: usize = 1 << 28;
+
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+thread_local! {
+    /// The last window's buffer, which is still in this core's cache and needs no zeroing.
+    static SPARE: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+}
+
+pub struct Window {
+    pub reader: FileReader,
+    source: Box<dyn Read + Send>,
+    buffer: Vec<u8>,
+    start: usize,
+    end: usize,
+    offset: u64,
+    finished: bool,
+}
+
+impl Window {
+    /// An empty window at `offset` of the content.
+    pub fn new(reader: &FileReader, offset: u64) -> Result<Self> {
+        let source = reader.content(offset)?;
+        Ok(Self {
+            reader: reader.clone(),
+            source,
+            buffer: SPARE.take(),
+            start: 0,
+            end: 0,
+            offset,
+            finished: false,
+        })
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.buffer[self.start..self.end]
+    }
+
+    /// Where [`Self::bytes`] begins in the content.
+    pub fn offset(&self) -> u64 {
+        self.offset
+    }
+
+    /// Whether [`Self::bytes`] reaches the end of the content.
+    pub fn is_finished(&self) -> bool {
+        self.finished
+    }
+
+    pub fn consume(&mut self, bytes: usize) {
+        self.start += bytes;
+        self.offset += bytes as u64;
+    }
+
+    /// Reads `more` bytes, or as many as are held already if that is more, so that a long
+    /// record is parsed only a few times. The content is made to end with a line feed.
+    pub fn extend(&mut self, more: usize) -> Result<()> {
+        let held = self.end - self.start;
+        if self.finished {
+            return Ok(());
+        }
+        if held > MAX_RECORD_BYTES {
+            let error = Error::new(
+                SqlState::PROGRAM_LIMIT_EXCEEDED,
+                format!("a record is longer than {} MB", MAX_RECORD_BYTES >> 20),
+            );
+            return Err(self
+                .blame(0, error.hint("Look there for a quote or bracket that is never closed.")));
+        }
+        self.buffer.copy_within(self.start..self.end, 0);
+        (self.start, self.end) = (0, held);
+        let target = held + more.max(held).max(1);
+        if self.buffer.len() <= target {
+            self.buffer.resize(target + 1, 0);
+        }
+        while self.end < target && !self.finished {
+            let read = self
+                .source
+                .read(&mut self.buffer[self.end..target])
+                .map_err(|error| self.reader.unreadable(&error))?;
+            self.end += read;
+            self.finished = read == 0;
+        }
+        if self.finished {
+            self.buffer[self.end] = b'\n';
+            self.end += 1;
+        }
+        Ok(())
+    }
+
+    /// Steps over a byte order mark, if the window is at the start of the content.
+    pub fn skip_byte_order_mark(&mut self) -> Result<()> {
+        while self.offset == 0 && self.bytes().len() < BYTE_ORDER_MARK.len() && !self.finished {
+            self.extend(BYTE_ORDER_MARK.len())?;
+        }
+        if self.offset == 0 && self.bytes().starts_with(BYTE_ORDER_MARK) {
+            self.consume(BYTE_ORDER_MARK.len());
+        }
+        Ok(())
+    }
+
+    /// The first `length` bytes as text, less a character that is cut off at the end.
+    pub fn text(&self, length: usize) -> Result<&str> {
+        let mut bytes = &self.bytes()[..length];
+        loop {
+            let error = match simdutf8::compat::from_utf8(bytes) {
+                Ok(text) => return Ok(text),
+                Err(error) => error,
+            };
+            let at = error.valid_up_to();
+            if error.error_len().is_some() {
+                let message =
+                    format!("invalid byte sequence for encoding \"UTF8\": 0x{:02x}", bytes[at]);
+                let error = Error::new(SqlState::CHARACTER_NOT_IN_REPERTOIRE, message)
+                    .hint("Convert the file to UTF-8.");
+                return Err(self.blame(at, error));
+            }
+            bytes = &bytes[..at];
+        }
+    }
+
+    /// Makes `error` name the file, and the line of the byte `at` of [`Self::bytes`].
+    pub fn blame(&self, at: usize, error: Error) -> Error {
+        self.reader.blame(self.offset + at as u64, error)
+    }
+}
+
+impl Drop for Window {
+    fn drop(&mut self) {
+        if self.buffer.len() <= 8 << 20 {
+            _ = SPARE.try_with(|spare| spare.set(std::mem::take(&mut self.buffer)));
+        }
+    }
+}

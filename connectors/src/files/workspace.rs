@@ -1,0 +1,155 @@
+//! Workspaces, and the rule that no path leaves one.
+
+use std::fs::Metadata;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use kiri_common::{Error, Result, SqlState};
+use serde::{Deserialize, Serialize};
+
+use super::{DataFile, Identity};
+use crate::Storage;
+use crate::storage::resolve_missing;
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, Serialize)]
+pub enum Workspace {
+    #[serde(rename = "dfs")]
+    Root,
+    #[serde(rename = "dfs.tmp")]
+    Tmp,
+}
+
+impl Workspace {
+    /// Every schema name, with the workspace that it stands for.
+    pub const SCHEMAS: [(&str, Self); 5] = [
+        ("dfs", Self::Root),
+        ("dfs.default", Self::Root),
+        ("dfs.root", Self::Root),
+        ("dfs.tmp", Self::Tmp),
+        ("public", Self::Root),
+    ];
+
+    pub fn named(schema: &str) -> Option<Self> {
+        Self::SCHEMAS
+            .iter()
+            .find(|(name, _)| name.eq_ignore_ascii_case(schema))
+            .map(|(_, workspace)| *workspace)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Root => "dfs",
+            Self::Tmp => "dfs.tmp",
+        }
+    }
+
+    fn folder(self) -> &'static str {
+        match self {
+            Self::Root => "",
+            Self::Tmp => "tmp",
+        }
+    }
+
+    /// The segments of `path`, with `.` and `..` worked out.
+    pub(crate) fn segments(self, path: &str) -> Result<Vec<&str>> {
+        let mut segments = Vec::new();
+        for segment in path.split('/') {
+            match segment {
+                "" | "." => {}
+                ".." => _ = segments.pop().ok_or_else(|| self.outside(path))?,
+                _ if segment.contains('\0') => {
+                    return Err(Error::new(
+                        SqlState::INVALID_NAME,
+                        "a path cannot hold a zero byte",
+                    ));
+                }
+                _ => segments.push(segment),
+            }
+        }
+        Ok(segments)
+    }
+
+    fn outside(self, path: &str) -> Error {
+        let message =
+            format!("permission denied: \"{path}\" leads outside the workspace {}", self.name());
+        Error::new(SqlState::INSUFFICIENT_PRIVILEGE, message)
+            .hint("Start Kiri with a --root that holds the file itself.")
+    }
+}
+
+/// A path that has been checked to lie inside its workspace. It need not exist.
+#[derive(Clone, Debug)]
+pub struct Place {
+    pub workspace: Workspace,
+    /// Relative to the root, as the user knows it.
+    pub path: String,
+    /// Absolute, with links resolved.
+    pub real: PathBuf,
+}
+
+impl Place {
+    /// `None` if nothing is there.
+    pub fn metadata(&self) -> Result<Option<Metadata>> {
+        use io::ErrorKind::{InvalidFilename, NotADirectory, NotFound};
+        match self.real.metadata() {
+            Ok(metadata) => Ok(Some(metadata)),
+            Err(error) if matches!(error.kind(), NotFound | NotADirectory | InvalidFilename) => {
+                Ok(None)
+            }
+            Err(error) => Err(self.failed("open", &error)),
+        }
+    }
+
+    pub fn failed(&self, action: &str, error: &io::Error) -> Error {
+        Error::io(format_args!("{action} \"/{}\"", self.path), error)
+    }
+
+    /// The entry `name` of this folder, which is known not to be a link.
+    pub fn plain_child(&self, name: &str) -> Self {
+        let path =
+            if self.path.is_empty() { name.to_owned() } else { format!("{}/{name}", self.path) };
+        Self { workspace: self.workspace, path, real: self.real.join(name) }
+    }
+}
+
+impl Storage {
+    pub(crate) fn place(&self, workspace: Workspace, path: &str) -> Result<Place> {
+        let top = Place { workspace, path: String::new(), real: self.root().to_owned() };
+        let segments = [workspace.folder()]
+            .into_iter()
+            .filter(|folder| !folder.is_empty())
+            .chain(workspace.segments(path)?);
+        self.confine(segments.fold(top, |place, segment| place.plain_child(segment)))
+    }
+
+    /// Resolves the links in `place`, and refuses it if that leads anywhere forbidden.
+    pub(crate) fn confine(&self, mut place: Place) -> Result<Place> {
+        place.real = resolve_missing(&place.real);
+        let home = || resolve_missing(&self.root().join(place.workspace.folder()));
+        if !place.real.starts_with(self.root())
+            || (place.workspace != Workspace::Root && !place.real.starts_with(home()))
+        {
+            return Err(place.workspace.outside(&format!("/{}", place.path)));
+        }
+        if place.real.starts_with(self.data_dir()) {
+            let message =
+                format!("permission denied: \"/{}\" lies in the data directory", place.path);
+            return Err(Error::new(SqlState::INSUFFICIENT_PRIVILEGE, message));
+        }
+        Ok(place)
+    }
+
+    /// A real path as `object_store` knows it.
+    pub(crate) fn location(&self, real: &Path) -> String {
+        real.strip_prefix(self.root()).unwrap_or(real).to_string_lossy().into_owned()
+    }
+
+    pub(crate) fn data_file(&self, place: &Place, metadata: &Metadata) -> DataFile {
+        DataFile {
+            path: place.path.clone(),
+            location: self.location(&place.real),
+            fallback: None,
+            identity: Identity::from(metadata),
+        }
+    }
+}

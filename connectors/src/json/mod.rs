@@ -1,0 +1,13 @@
+//! JSON: objects one after another, JSON Lines, or one array of objects.
+//!
+//! `parser` turns one object into a flat tape, and `records` feeds it a file. `infer` reads
+//! tapes to find the columns, and `reader` reads them again to build those columns.
+
+mod infer;
+mod parser;
+mod reader;
+mod records;
+mod tape;
+
+pub use infer::describe;
+pub use reader::read;

@@ -1,0 +1,253 @@
+//! Builds a scan's columns from JSON records.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    ArrayRef, BooleanBuilder, Float64Builder, Int64Builder, ListArray, NullBufferBuilder,
+    StringViewBuilder, StructArray,
+};
+use arrow::buffer::OffsetBuffer;
+use arrow::datatypes::DataType;
+use indexmap::IndexMap;
+use kiri_common::{Error, Result, SqlState};
+use kiri_exec::{Settings, cast, types};
+
+use super::infer::{as_double, fits};
+use super::records::Records;
+use super::tape::{Kind, Value};
+use crate::files::FileReader;
+use crate::format::JsonFormat;
+use crate::scan::{Chunk, Chunks, RAISE_INFERENCE_SIZE, Request, misfit};
+use crate::table::Source;
+
+pub fn read(reader: &FileReader, format: JsonFormat, request: &Request) -> Result<Chunks> {
+    let mut records = Records::new(reader, format, request.block_size)?;
+    let fields = request.columns.iter().filter_map(|column| match &column.source {
+        Source::Field(name) => Some((name, &column.data_type)),
+        _ => None,
+    });
+    let mut row = Members::new("", fields, request.every_column);
+    let (rules, activity) =
+        (Rules { format, sampled: request.sampled }, Arc::clone(&request.activity));
+    let mut block = move |records: &mut Records| {
+        let rows = records.read(|record| row.append(Some(record), &rules))?;
+        let reader = &records.window.reader;
+        if let (true, Some((count, first))) = (records.is_finished(), records.skipped) {
+            let notice = Error::new(
+                SqlState::SUCCESSFUL_COMPLETION,
+                format!("skipped an invalid JSON record, {count} in all"),
+            );
+            activity.notice(reader.blame(first, notice).message());
+        }
+        let columns = row
+            .finish()
+            .map_err(|error| error.context(format_args!("file \"/{}\"", reader.file().path)))?;
+        Ok(Chunk { columns, rows })
+    };
+    Ok(Box::new(std::iter::from_fn(move || (!records.is_finished()).then(|| block(&mut records)))))
+}
+
+struct Rules {
+    format: JsonFormat,
+    /// Whether the types come from a sample, so that a value may not fit.
+    sampled: bool,
+}
+
+/// The builders of an object's members.
+struct Members {
+    builders: IndexMap<String, Builder>,
+    /// Whether the query sees the whole object, and so would miss a key that has no builder.
+    whole: bool,
+}
+
+impl Members {
+    fn new<'a>(
+        parent: &str,
+        fields: impl Iterator<Item = (&'a String, &'a DataType)>,
+        whole: bool,
+    ) -> Self {
+        let builders = fields.map(|(name, data_type)| {
+            (name.clone(), Builder::new(format!("{parent}{name}"), data_type))
+        });
+        Self { builders: builders.collect(), whole }
+    }
+
+    fn append(&mut self, object: Option<Value>, rules: &Rules) -> Result<()> {
+        // Found first and appended after, so that of a repeated key the last counts.
+        let (mut few, mut many) = ([None; 16], Vec::new());
+        let values = few.get_mut(..self.builders.len()).unwrap_or_else(|| {
+            many.resize(self.builders.len(), None);
+            &mut many
+        });
+        let mut next = 0;
+        for (key, value) in object.iter().flat_map(|object| object.members()) {
+            let found = match self.builders.len() {
+                _ if self.builders.get_index(next).is_some_and(|(name, _)| name == key) => {
+                    Some(next)
+                }
+                ..=8 => self.builders.keys().position(|name| name == key),
+                _ => self.builders.get_index_of(key),
+            };
+            match found {
+                Some(index) => (values[index], next) = (Some(value), index + 1),
+                None if self.whole && rules.sampled => {
+                    let message = format!(
+                        "key \"{key}\" is not among the columns found in a sample of the table"
+                    );
+                    return Err(Error::new(SqlState::BAD_FILE_FORMAT, message)
+                        .hint(format!("{RAISE_INFERENCE_SIZE}.")));
+                }
+                None => {}
+            }
+        }
+        self.builders
+            .values_mut()
+            .zip(values)
+            .try_for_each(|(builder, value)| builder.append(*value, rules))
+    }
+
+    fn finish(&mut self) -> Result<Vec<ArrayRef>> {
+        self.builders.values_mut().map(Builder::finish).collect()
+    }
+}
+
+struct Builder {
+    /// The column, with the members that lead here.
+    path: String,
+    data_type: DataType,
+    values: Values,
+}
+
+enum Values {
+    Boolean(BooleanBuilder),
+    Integer(Int64Builder),
+    Double(Float64Builder),
+    /// Text, or any other scalar on its way to a cast.
+    Text(StringViewBuilder),
+    Array(Box<Builder>, Vec<usize>, NullBufferBuilder),
+    Object(Members, NullBufferBuilder),
+}
+
+impl Builder {
+    fn new(path: String, data_type: &DataType) -> Self {
+        let values = match data_type {
+            DataType::Boolean => Values::Boolean(BooleanBuilder::new()),
+            DataType::Int64 => Values::Integer(Int64Builder::new()),
+            DataType::Float64 => Values::Double(Float64Builder::new()),
+            DataType::List(element) => Values::Array(
+                Box::new(Self::new(format!("{path}[]"), element.data_type())),
+                Vec::new(),
+                NullBufferBuilder::new(0),
+            ),
+            DataType::Struct(fields) => {
+                let fields = fields.iter().map(|field| (field.name(), field.data_type()));
+                Values::Object(
+                    Members::new(&format!("{path}."), fields, true),
+                    NullBufferBuilder::new(0),
+                )
+            }
+            _ => Values::Text(StringViewBuilder::new()),
+        };
+        Self { path, data_type: data_type.clone(), values }
+    }
+
+    fn append(&mut self, value: Option<Value>, rules: &Rules) -> Result<()> {
+        let value = value.filter(|value| value.kind() != Kind::Null);
+        let Self { path, data_type, values } = self;
+        let json = |value: Value| {
+            let mut text = String::new();
+            value.write(&mut text);
+            text
+        };
+        let does_not_fit = |value: Value| {
+            let shown: String = json(value).chars().take(60).collect();
+            misfit(
+                &format!("value {shown}"),
+                path,
+                data_type,
+                "SET `store.json.all_text_mode` = true",
+            )
+        };
+        let of_kind = |kind| {
+            value
+                .map(
+                    |value| if value.kind() == kind { Ok(value) } else { Err(does_not_fit(value)) },
+                )
+                .transpose()
+        };
+        let is_nested = |value: &Value| matches!(value.kind(), Kind::Array | Kind::Object);
+        let scalar = || match value {
+            Some(value)
+                if is_nested(&value)
+                    || (rules.sampled && !fits(value, data_type, &rules.format)) =>
+            {
+                Err(does_not_fit(value))
+            }
+            _ => Ok(value),
+        };
+        match values {
+            Values::Boolean(builder) => {
+                builder.append_option(of_kind(Kind::Boolean)?.map(|value| value.text() == "true"))
+            }
+            Values::Integer(builder) => {
+                builder.append_option(
+                    scalar()?
+                        .map(|value| value.text().parse().map_err(|_| does_not_fit(value)))
+                        .transpose()?,
+                );
+            }
+            Values::Double(builder) => {
+                builder.append_option(
+                    scalar()?
+                        .map(|value| as_double(value.text()).ok_or_else(|| does_not_fit(value)))
+                        .transpose()?,
+                );
+            }
+            Values::Text(builder) if *data_type != types::TEXT => {
+                builder.append_option(scalar()?.map(Value::text))
+            }
+            Values::Text(builder) => match value {
+                Some(value) if is_nested(&value) => builder.append_value(json(value)),
+                _ => builder.append_option(value.map(Value::text)),
+            },
+            Values::Array(element, lengths, nulls) => {
+                let mut length = 0;
+                for item in of_kind(Kind::Array)?.iter().flat_map(|array| array.items()) {
+                    element.append(Some(item), rules)?;
+                    length += 1;
+                }
+                lengths.push(length);
+                nulls.append(value.is_some());
+            }
+            Values::Object(members, nulls) => {
+                members.append(of_kind(Kind::Object)?, rules)?;
+                nulls.append(value.is_some());
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self) -> Result<ArrayRef> {
+        Ok(match (&mut self.values, &self.data_type) {
+            (Values::Boolean(builder), _) => Arc::new(builder.finish()),
+            (Values::Integer(builder), _) => Arc::new(builder.finish()),
+            (Values::Double(builder), _) => Arc::new(builder.finish()),
+            (Values::Text(builder), to) => {
+                cast(&(Arc::new(builder.finish()) as ArrayRef), to, &Settings::FIXED)?
+            }
+            (Values::Array(element, lengths, nulls), DataType::List(field)) => {
+                let offsets = OffsetBuffer::from_lengths(lengths.drain(..));
+                Arc::new(ListArray::try_new(
+                    Arc::clone(field),
+                    offsets,
+                    element.finish()?,
+                    nulls.finish(),
+                )?)
+            }
+            (Values::Object(members, nulls), DataType::Struct(fields)) => {
+                Arc::new(StructArray::try_new(fields.clone(), members.finish()?, nulls.finish())?)
+            }
+            _ => return Err(Error::internal("a JSON builder does not match its type")),
+        })
+    }
+}

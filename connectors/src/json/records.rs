@@ -1,0 +1,147 @@
+//! The records of a JSON file, a block at a time.
+
+use kiri_common::{Error, Result, SqlState};
+
+use super::parser::{Failure, Parser};
+use super::tape::{Tape, Value};
+use crate::files::{FileReader, Window};
+use crate::format::JsonFormat;
+
+/// Where the reader stands in the file's outermost structure.
+#[derive(Clone, Copy, PartialEq)]
+enum Outer {
+    /// Outside any array.
+    Top,
+    /// In an array, where an object or the closing bracket may come.
+    BeforeItem,
+    AfterItem,
+}
+
+pub struct Records {
+    pub window: Window,
+    format: JsonFormat,
+    block_size: usize,
+    tape: Tape,
+    outer: Outer,
+    /// While passing over a bad record, how far it was indented.
+    recovering: Option<usize>,
+    finished: bool,
+    /// How many bad records were skipped, and where the first was.
+    pub skipped: Option<(u64, u64)>,
+}
+
+impl Records {
+    pub fn new(reader: &FileReader, format: JsonFormat, block_size: usize) -> Result<Self> {
+        let mut window = Window::new(reader, 0)?;
+        window.skip_byte_order_mark()?;
+        Ok(Self {
+            window,
+            format,
+            block_size,
+            tape: Tape::default(),
+            outer: Outer::Top,
+            recovering: None,
+            finished: false,
+            skipped: None,
+        })
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.finished
+    }
+
+    /// Shows `visit` the records of about one block. An error gets the file and line put in front.
+    pub fn read(&mut self, mut visit: impl FnMut(Value) -> Result<()>) -> Result<usize> {
+        self.window.extend(self.block_size)?;
+        let window = &self.window;
+        let text = window.text(window.bytes().len())?;
+        let mut parser = Parser { text, at: 0, format: self.format };
+        // `done` is the end of the last whole step, from which the next block resumes.
+        let (mut done, mut count) = (0, 0);
+        loop {
+            if let Some(indent) = self.recovering {
+                let (resume, found) = next_record(text, done, indent);
+                (done, parser.at) = (resume, resume);
+                if !found {
+                    break;
+                }
+                self.recovering = None;
+                self.outer = if self.outer == Outer::Top { Outer::Top } else { Outer::BeforeItem };
+            }
+            let next = parser.peek();
+            let start = parser.at;
+            if window.is_finished() && start == text.len() && self.outer == Outer::Top {
+                break;
+            }
+            let step = next.and_then(|next| step(&mut parser, next, self.outer, &mut self.tape));
+            let (at, reason) = match step {
+                Ok((outer, is_record)) => {
+                    if is_record {
+                        visit(self.tape.root()).map_err(|error| window.blame(start, error))?;
+                        count += 1;
+                    }
+                    (self.outer, done) = (outer, parser.at);
+                    continue;
+                }
+                Err(Failure::Incomplete) if !window.is_finished() => break,
+                Err(Failure::Incomplete) => {
+                    (start.min(text.len() - 1), "the file ends in the middle of a value".to_owned())
+                }
+                Err(Failure::Invalid(reason)) => (parser.at, reason),
+            };
+            if !self.format.skip_invalid {
+                let error = Error::new(
+                    SqlState::BAD_FILE_FORMAT,
+                    format!("invalid JSON: {reason}"),
+                )
+                .hint("To skip such records, SET `store.json.reader.skip_invalid_records` = true.");
+                return Err(window.blame(at, error));
+            }
+            self.skipped.get_or_insert((0, window.offset() + at as u64)).0 += 1;
+            self.recovering =
+                Some(text[done..start].rsplit_once('\n').map_or(0, |(_, indent)| indent.len()));
+            done = start;
+        }
+        self.finished = self.window.is_finished();
+        self.window.consume(done);
+        Ok(count)
+    }
+}
+
+/// Takes one record, bracket or comma. Gives the state after it, and whether it was a record.
+fn step(
+    parser: &mut Parser,
+    next: u8,
+    outer: Outer,
+    tape: &mut Tape,
+) -> Result<(Outer, bool), Failure> {
+    let after = match (outer, next) {
+        (Outer::Top | Outer::BeforeItem, b'{') => {
+            tape.nodes.clear();
+            tape.text.clear();
+            parser.value(tape, 0)?;
+            return Ok((if outer == Outer::Top { outer } else { Outer::AfterItem }, true));
+        }
+        (Outer::Top, b'[') | (Outer::AfterItem, b',') => Outer::BeforeItem,
+        (Outer::Top, b',') | (Outer::BeforeItem | Outer::AfterItem, b']') => Outer::Top,
+        (Outer::AfterItem, _) => return Err(parser.unexpected("\",\" or \"]\"")),
+        _ => return Err(parser.unexpected("an object")),
+    };
+    parser.at += 1;
+    Ok((after, false))
+}
+
+/// Finds the next line after `from` that opens an object and is indented no further than the
+/// bad record was. Failing that, gives the position from which to look again.
+fn next_record(text: &str, from: usize, indent: usize) -> (usize, bool) {
+    let mut last = text.len();
+    for (feed, _) in text[from..].match_indices('\n') {
+        last = from + feed;
+        let line = &text[last + 1..];
+        let rest = line.trim_start_matches([' ', '\t']);
+        if rest.starts_with('{') && line.len() - rest.len() <= indent {
+            return (last, true);
+        }
+    }
+    (last, false)
+}

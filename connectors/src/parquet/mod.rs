@@ -1,0 +1,9 @@
+//! Parquet, a row group at a time.
+
+mod footer;
+mod reader;
+mod statistics;
+
+pub use footer::{Footer, describe, merge_types};
+pub use reader::read;
+pub use statistics::row_group_bounds;

@@ -1,0 +1,123 @@
+//! The bounds that footers and page indexes give, where they can be trusted.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, BooleanArray, UInt64Array};
+use arrow::compute::nullif;
+use arrow::datatypes::{DataType, Schema};
+use kiri_exec::types::Family;
+use kiri_exec::{Settings, cast};
+use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
+use parquet::arrow::arrow_reader::{RowSelection, RowSelector};
+use parquet::basic::{SortOrder, Type as Physical};
+use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
+
+use super::Footer;
+use crate::scan::{Bounds, Pruner};
+use crate::table::Source;
+
+fn converter<'a>(
+    metadata: &'a ParquetMetaData,
+    schema: &'a Schema,
+    name: &str,
+) -> Option<(StatisticsConverter<'a>, usize)> {
+    let converter =
+        StatisticsConverter::try_new(name, schema, metadata.file_metadata().schema_descr()).ok()?;
+    let leaf = converter.parquet_column_index()?;
+    let ordered =
+        metadata.file_metadata().schema_descr().column(leaf).sort_order() != SortOrder::UNDEFINED;
+    let is_int96 =
+        metadata.file_metadata().schema_descr().column(leaf).physical_type() == Physical::INT96;
+    (ordered && !is_int96).then(|| (converter.with_missing_null_counts_as_zero(false), leaf))
+}
+
+/// Bounds as the table's type, if going there keeps their order.
+fn convert(min: &ArrayRef, max: &ArrayRef, nulls: UInt64Array, to: &DataType) -> Option<Bounds> {
+    let (from, target) = (Family::of(min.data_type()), Family::of(to));
+    let keeps_order = from == target
+        || (from.is_number() && target.is_number())
+        || (from.is_instant() && target.is_instant());
+    let convert = |bound| cast(bound, to, &Settings::FIXED).ok().filter(|_| keeps_order);
+    Some(Bounds { min: convert(min)?, max: convert(max)?, nulls: Arc::new(nulls) })
+}
+
+/// The bounds of the column `name` in each of `groups`.
+pub fn row_group_bounds(
+    metadata: &ParquetMetaData,
+    schema: &Schema,
+    groups: &[RowGroupMetaData],
+    name: &str,
+    to: &DataType,
+) -> Option<Bounds> {
+    let (converter, leaf) = converter(metadata, schema, name)?;
+    // Old writers compared strings, decimals and unsigned numbers as signed bytes.
+    let misordered = |group: &RowGroupMetaData| {
+        let column = group.column(leaf);
+        let is_bytes =
+            matches!(column.column_type(), Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY);
+        let suspect = is_bytes || column.column_descr().sort_order() != SortOrder::SIGNED;
+        Some(
+            suspect
+                && column.statistics().is_some_and(|statistics| statistics.is_min_max_deprecated()),
+        )
+    };
+    let misordered: BooleanArray = groups.iter().map(misordered).collect();
+    let min = nullif(&converter.row_group_mins(groups).ok()?, &misordered).ok()?;
+    let max = nullif(&converter.row_group_maxes(groups).ok()?, &misordered).ok()?;
+    convert(&min, &max, converter.row_group_null_counts(groups).ok()?, to)
+}
+
+impl Footer {
+    /// The bounds of a table's column in `groups`. A column that the file lacks is all NULL.
+    pub fn bounds(
+        &self,
+        groups: &[RowGroupMetaData],
+        name: &str,
+        data_type: &DataType,
+    ) -> Option<Bounds> {
+        match self.position(name) {
+            Some(_) => row_group_bounds(self.metadata(), self.0.schema(), groups, name, data_type),
+            None => Some(Bounds::all_null(
+                data_type,
+                groups.iter().map(|group| group.num_rows().unsigned_abs()),
+            )),
+        }
+    }
+
+    /// The rows of a row group that lie in pages that may match, or `None` for all of them.
+    pub(super) fn select_pages(&self, group: usize, pruner: &Pruner) -> Option<RowSelection> {
+        let metadata = self.metadata();
+        let (pages, offsets) = (metadata.column_index()?, metadata.offset_index()?);
+        let selections = pruner.by_column().iter().filter_map(|(column, pruner)| {
+            let Source::Field(name) = &column.source else { return None };
+            let (converter, leaf) = converter(metadata, self.0.schema(), name)?;
+            if offsets.get(group)?.get(leaf)?.page_locations().len() < 2 {
+                return None;
+            }
+            let groups = [group];
+            let rows =
+                converter.data_page_row_counts(offsets, metadata.row_groups(), &groups).ok()??;
+            let (min, max) = (
+                converter.data_page_mins(pages, offsets, &groups).ok()?,
+                converter.data_page_maxes(pages, offsets, &groups).ok()?,
+            );
+            let bounds = convert(
+                &min,
+                &max,
+                converter.data_page_null_counts(pages, offsets, &groups).ok()?,
+                &column.data_type,
+            )?;
+            let kept = pruner.keep(&rows, |_| Some(bounds.clone()));
+            let selector = |(rows, kept): (&u64, bool)| {
+                if kept {
+                    RowSelector::select(*rows as usize)
+                } else {
+                    RowSelector::skip(*rows as usize)
+                }
+            };
+            kept.contains(&false)
+                .then(|| rows.values().iter().zip(kept).map(selector).collect::<RowSelection>())
+        });
+        selections.reduce(|a, b| a.intersection(&b))
+    }
+}

@@ -1,0 +1,237 @@
+//! The scan operator.
+//!
+//! Morsels are dealt to partitions when the plan is made, so running a partition twice, or on
+//! another node, gives the same rows. A scan with one partition gives its rows in file order,
+//! and still decodes on several threads by reading ahead.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use async_stream::try_stream;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::config::ConfigOptions;
+use datafusion::error::Result as DataFusionResult;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExprRef};
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, SchedulingType};
+use datafusion::physical_plan::filter_pushdown::{
+    ChildPushdownResult, FilterPushdownPhase, FilterPushdownPropagation, PushedDown,
+};
+use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder, MetricsSet};
+use datafusion::physical_plan::stream::{
+    RecordBatchReceiverStreamBuilder, RecordBatchStreamAdapter,
+};
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties,
+};
+use futures::stream::BoxStream;
+use futures::{Stream, StreamExt};
+use kiri_common::{Options, Result};
+use kiri_exec::{Settings, activity_of};
+
+use super::run::{Run, Shared};
+use super::{Morsel, ScanSpec, schema_of};
+use crate::Storage;
+
+/// The batches that a morsel which is being read ahead may hold: about one row group.
+const READ_AHEAD_BATCHES: usize = 16;
+
+#[derive(Clone, Debug)]
+pub struct ScanExec {
+    shared: Arc<Shared>,
+    partitions: Arc<[Vec<Morsel>]>,
+    /// How many morsels each partition reads at once.
+    threads: usize,
+    dynamic: Vec<PhysicalExprRef>,
+    properties: Arc<PlanProperties>,
+    metrics: ExecutionPlanMetricsSet,
+}
+
+impl ScanExec {
+    pub fn new(
+        spec: ScanSpec,
+        storage: &Arc<Storage>,
+        options: &Options,
+        most_partitions: usize,
+    ) -> Result<Self> {
+        let mut partitions = vec![(0, Vec::new()); most_partitions.min(spec.morsels.len()).max(1)];
+        for morsel in &spec.morsels {
+            if let Some((bytes, morsels)) = partitions.iter_mut().min_by_key(|(bytes, _)| *bytes) {
+                *bytes += morsel.bytes + 1;
+                morsels.push(*morsel);
+            }
+        }
+        let schema = Arc::new(schema_of(&spec.columns[..spec.outputs]));
+        let partitioning = Partitioning::UnknownPartitioning(partitions.len());
+        let properties = PlanProperties::new(
+            EquivalenceProperties::new(schema),
+            partitioning,
+            EmissionType::Incremental,
+            Boundedness::Bounded,
+        );
+        Ok(Self {
+            threads: if partitions.len() == 1 { options.width() } else { 1 },
+            partitions: partitions.into_iter().map(|(_, morsels)| morsels).collect(),
+            shared: Arc::new(Shared::new(spec, storage, &Settings::from_options(options)?)?),
+            dynamic: Vec::new(),
+            properties: Arc::new(properties.with_scheduling_type(SchedulingType::Cooperative)),
+            metrics: ExecutionPlanMetricsSet::new(),
+        })
+    }
+
+    pub fn spec(&self) -> &ScanSpec {
+        &self.shared.spec
+    }
+
+    /// The filters that operators above will tighten while this runs.
+    pub fn dynamic_filters(&self) -> &[PhysicalExprRef] {
+        &self.dynamic
+    }
+}
+
+type Batches = BoxStream<'static, DataFusionResult<RecordBatch>>;
+
+/// Reads a morsel on the task that polls, giving way to other tasks after each batch.
+fn inline(run: &Arc<Run>, morsel: Morsel) -> Batches {
+    let batches = run.batches(morsel);
+    Box::pin(try_stream! {
+        for batch in batches {
+            yield batch?;
+            tokio::task::yield_now().await;
+        }
+    })
+}
+
+/// Starts reading a morsel on a task of its own, which ends when the stream is dropped.
+fn ahead(run: &Arc<Run>, morsel: Morsel, schema: SchemaRef) -> Batches {
+    let mut builder = RecordBatchReceiverStreamBuilder::new(schema, READ_AHEAD_BATCHES);
+    let (sender, mut batches) = (builder.tx(), inline(run, morsel));
+    builder.spawn(async move {
+        while let Some(batch) = batches.next().await {
+            if sender.send(batch).await.is_err() {
+                break;
+            }
+        }
+        Ok(())
+    });
+    builder.build().boxed()
+}
+
+impl ScanExec {
+    fn stream(
+        &self,
+        run: Arc<Run>,
+        partition: usize,
+        batch_rows: usize,
+    ) -> impl Stream<Item = DataFusionResult<RecordBatch>> + use<> {
+        let (morsels, schema, threads) =
+            (self.partitions[partition].clone(), self.schema(), self.threads);
+        let output_rows = MetricBuilder::new(&self.metrics).output_rows(partition);
+        let limit = self.spec().limit;
+        try_stream! {
+            let mut wanted = limit.unwrap_or(usize::MAX);
+            // With a LIMIT, the first morsel is usually all that is needed.
+            let mut alone = threads == 1 || morsels.len() == 1 || limit.is_some();
+            let (mut morsels, mut started) = (morsels.into_iter(), VecDeque::new());
+            while wanted > 0 {
+                let room = if alone { 1 } else { threads + 1 - started.len() };
+                let start = |morsel| if alone { inline(&run, morsel) } else { ahead(&run, morsel, Arc::clone(&schema)) };
+                started.extend(morsels.by_ref().take(room).map(start));
+                alone = threads == 1;
+                let Some(mut batches) = started.pop_front() else { break };
+                while wanted > 0 {
+                    let Some(batch) = batches.next().await else { break };
+                    let batch = batch?;
+                    let rows = batch.num_rows().min(wanted);
+                    wanted -= rows;
+                    output_rows.add(rows);
+                    for start in (0..rows).step_by(batch_rows) {
+                        yield batch.slice(start, batch_rows.min(rows - start));
+                    }
+                }
+            }
+        }
+    }
+}
+
+impl DisplayAs for ScanExec {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "Scan: {}", self.spec().table.path)
+    }
+}
+
+impl ExecutionPlan for ScanExec {
+    fn name(&self) -> &str {
+        "Scan"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        Vec::new()
+    }
+
+    fn with_new_children(
+        self: Arc<Self>,
+        _: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
+        Ok(self)
+    }
+
+    fn apply_expressions(
+        &self,
+        visit: &mut dyn FnMut(&PhysicalExprRef) -> DataFusionResult<TreeNodeRecursion>,
+    ) -> DataFusionResult<TreeNodeRecursion> {
+        datafusion::physical_plan::apply_expression_roots(&self.dynamic, visit)
+    }
+
+    /// Takes the run-time filters of joins and top-N sorts, which go on checking rows themselves.
+    fn handle_child_pushdown_result(
+        &self,
+        phase: FilterPushdownPhase,
+        offered: ChildPushdownResult,
+        _: &ConfigOptions,
+    ) -> DataFusionResult<FilterPushdownPropagation<Arc<dyn ExecutionPlan>>> {
+        let answer = FilterPushdownPropagation::with_parent_pushdown_result(vec![
+            PushedDown::No;
+            offered
+                .parent_filters
+                .len()
+        ]);
+        // Under a LIMIT of its own, skipping rows would change which rows the scan gives.
+        if phase != FilterPushdownPhase::Post
+            || offered.parent_filters.is_empty()
+            || self.spec().limit.is_some()
+        {
+            return Ok(answer);
+        }
+        let mut scan = self.clone();
+        scan.dynamic.extend(offered.parent_filters.into_iter().map(|offer| offer.filter));
+        Ok(answer.with_updated_node(Arc::new(scan) as _))
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        Some(self.metrics.clone_inner())
+    }
+
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> DataFusionResult<SendableRecordBatchStream> {
+        let (activity, batch_rows) =
+            (activity_of(context.session_config()), context.session_config().batch_size());
+        activity.plan_bytes(self.partitions[partition].iter().map(|morsel| morsel.bytes).sum());
+        let run =
+            Run::new(&self.shared, &self.dynamic, activity, batch_rows, &self.metrics, partition);
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            self.schema(),
+            self.stream(Arc::new(run), partition, batch_rows),
+        )))
+    }
+}

@@ -1,0 +1,113 @@
+//! Scans. `provider` turns the optimizer's request into a [`ScanSpec`], skipping the files and
+//! row groups that `prune` rules out. `exec` deals its morsels to partitions, and `run` reads one.
+
+mod exec;
+mod provider;
+mod prune;
+mod run;
+
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::{DataType, Field, Schema};
+use datafusion::physical_plan::metrics::Count;
+pub use exec::ScanExec;
+use kiri_common::{Activity, Error, Result, SqlState};
+use kiri_exec::types::full_type_name;
+use kiri_exec::{Term, serde_type};
+pub use provider::FileScan;
+pub use prune::{Bounds, Pruner};
+use serde::{Deserialize, Serialize};
+
+use crate::table::{Source, TableFile, TableRef};
+
+/// All that there is to know about a scan, as plain data that another node could run.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct ScanSpec {
+    pub table: TableRef,
+    /// The files that are left after pruning.
+    pub(crate) files: Vec<Arc<TableFile>>,
+    pub(crate) morsels: Vec<Morsel>,
+    /// The columns to give out, then those that only the filters need.
+    pub columns: Vec<ScanColumn>,
+    pub outputs: usize,
+    /// Conditions that every row given out meets.
+    pub filters: Vec<Term>,
+    pub limit: Option<usize>,
+    pub(crate) sampled: bool,
+    pub(crate) every_column: bool,
+    pub(crate) prune: bool,
+    pub(crate) split_size: u64,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct ScanColumn {
+    /// What the plan calls it.
+    pub name: String,
+    #[serde(rename = "type", with = "serde_type")]
+    pub data_type: DataType,
+    pub source: Source,
+}
+
+fn schema_of(columns: &[ScanColumn]) -> Schema {
+    Schema::new(
+        columns
+            .iter()
+            .map(|column| Field::new(&column.name, column.data_type.clone(), true))
+            .collect::<Vec<_>>(),
+    )
+}
+
+/// The piece of a file that one thread reads at a go.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+pub(crate) struct Morsel {
+    file: usize,
+    /// A row group or a range of text. `None` for a file that cannot be split.
+    part: Option<usize>,
+    bytes: u64,
+}
+
+impl ScanSpec {
+    pub fn paths(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.files.iter().map(|file| file.file.path.as_str())
+    }
+
+    /// The number of row groups, ranges and whole files to read.
+    pub fn morsel_count(&self) -> usize {
+        self.morsels.len()
+    }
+}
+
+/// What a format's reader is asked for.
+pub(crate) struct Request {
+    /// Only those that come from inside the file.
+    pub columns: Vec<ScanColumn>,
+    /// Whether the types come from a sample, so that values must be checked against them.
+    pub sampled: bool,
+    /// Whether these are all of the table's columns.
+    pub every_column: bool,
+    pub block_size: usize,
+    pub batch_rows: usize,
+    pub activity: Arc<Activity>,
+    pub pruned_rows: Count,
+}
+
+/// Some rows of the columns of a [`Request`].
+pub(crate) struct Chunk {
+    pub columns: Vec<ArrayRef>,
+    pub rows: usize,
+}
+
+pub(crate) type Chunks = Box<dyn Iterator<Item = Result<Chunk>> + Send>;
+
+pub(crate) const RAISE_INFERENCE_SIZE: &str =
+    "SET `store.inference_size` above the size of the data, so that all of it is looked at";
+
+/// The error for a value that the type inferred for its column cannot hold.
+pub(crate) fn misfit(value: &str, column: &str, data_type: &DataType, way_out: &str) -> Error {
+    let message =
+        format!("{value} does not fit column \"{column}\" of type {}", full_type_name(data_type));
+    Error::new(SqlState::INVALID_TEXT_REPRESENTATION, message)
+        .detail("The type was chosen from a sample of the table.")
+        .hint(format!("{RAISE_INFERENCE_SIZE}, or {way_out}."))
+}

@@ -1,0 +1,55 @@
+//! The file plugin, `dfs`.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use kiri_common::{Error, Result, SqlState};
+use object_store::ObjectStore;
+use object_store::local::LocalFileSystem;
+
+use crate::cache::FileCache;
+
+/// A root folder, and what is remembered about the files below it.
+#[derive(Debug)]
+pub struct Storage {
+    root: PathBuf,
+    data_dir: PathBuf,
+    pub(crate) store: Arc<dyn ObjectStore>,
+    pub(crate) cache: FileCache,
+}
+
+impl Storage {
+    /// No path below `root` may reach `data_dir`, which need not exist yet.
+    pub fn new(root: &Path, data_dir: &Path) -> Result<Arc<Self>> {
+        let failed =
+            |error| Error::io(format_args!("open the root \"{}\"", root.display()), &error);
+        let root = root.canonicalize().map_err(failed)?;
+        root.read_dir().map_err(failed)?;
+        let data_dir = resolve_missing(&std::path::absolute(data_dir).map_err(failed)?);
+        if root.starts_with(&data_dir) {
+            let message = format!("the root \"{}\" lies in the data directory", root.display());
+            return Err(Error::new(SqlState::CONFIG_FILE_ERROR, message)
+                .hint("Give --data-dir a folder of its own."));
+        }
+        let store =
+            LocalFileSystem::new_with_prefix(&root).map_err(|error| failed(error.into()))?;
+        Ok(Arc::new(Self { root, data_dir, store: Arc::new(store), cache: FileCache::default() }))
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub(crate) fn data_dir(&self) -> &Path {
+        &self.data_dir
+    }
+}
+
+/// Resolves the links in as much of `path` as exists.
+pub(crate) fn resolve_missing(path: &Path) -> PathBuf {
+    match (path.canonicalize(), path.parent(), path.file_name()) {
+        (Ok(real), ..) => real,
+        (Err(_), Some(parent), Some(name)) => resolve_missing(parent).join(name),
+        _ => path.to_owned(),
+    }
+}

@@ -1,0 +1,249 @@
+//! The writer operator. Each partition of its input writes files of its own, and reports them.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringViewArray};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::error::Result as DataFusionResult;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExprRef};
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning,
+    PlanProperties,
+};
+use futures::{StreamExt, TryFutureExt, TryStreamExt};
+use kiri_common::{Activity, Error, Result};
+use kiri_exec::{Settings, activity_of, cast, types};
+use serde::{Deserialize, Serialize};
+use tokio::task::JoinSet;
+
+use super::file_writer::{Style, file_schema};
+use super::manifest::{StoredColumn, StoredFile};
+use super::partitioner::Partitioner;
+use crate::format::Format;
+
+/// Each file that waits to be synced holds a thread and a descriptor.
+const MAX_PENDING_SYNCS: usize = 16;
+
+/// All that a writer needs, as plain data that another node could act on.
+#[derive(Debug, Deserialize, Serialize)]
+pub struct WriteSpec {
+    pub(super) folder: PathBuf,
+    pub(super) format: Format,
+    pub(super) extension: String,
+    pub(super) columns: Vec<StoredColumn>,
+    /// Positions in `columns`.
+    pub(super) partition_by: Vec<usize>,
+    /// Whether each key value goes to one writer.
+    pub(super) distribute: bool,
+    pub(super) style: Style,
+}
+
+impl fmt::Display for WriteSpec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let keys: Vec<_> =
+            self.partition_by.iter().map(|key| self.columns[*key].name.as_str()).collect();
+        write!(f, "format=[{}], partitionBy=[{}]", self.extension, keys.join(", "))
+    }
+}
+
+/// Gives one row for each writer: its fragment, its number of rows, and its files as JSON.
+#[derive(Debug)]
+pub struct WriterExec {
+    pub spec: Arc<WriteSpec>,
+    input: Arc<dyn ExecutionPlan>,
+    properties: Arc<PlanProperties>,
+}
+
+impl WriterExec {
+    /// Goes on top of a finished plan, and adds the exchange that it needs, if any.
+    pub fn plan(
+        spec: &Arc<WriteSpec>,
+        mut input: Arc<dyn ExecutionPlan>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let writers = input.output_partitioning().partition_count();
+        if spec.distribute && writers > 1 && !spec.partition_by.is_empty() {
+            let schema = input.schema();
+            let keys = spec
+                .partition_by
+                .iter()
+                .map(|key| Arc::new(Column::new(schema.field(*key).name(), *key)) as _)
+                .collect();
+            input = Arc::new(RepartitionExec::try_new(input, Partitioning::Hash(keys, writers))?);
+        }
+        Ok(Self::new(spec, input))
+    }
+
+    fn new(spec: &Arc<WriteSpec>, input: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
+        let partitioning =
+            Partitioning::UnknownPartitioning(input.output_partitioning().partition_count());
+        let properties = PlanProperties::new(
+            EquivalenceProperties::new(Self::report_schema()),
+            partitioning,
+            EmissionType::Final,
+            Boundedness::Bounded,
+        );
+        Arc::new(Self { spec: Arc::clone(spec), input, properties: Arc::new(properties) })
+    }
+
+    pub fn report_schema() -> SchemaRef {
+        let columns = [
+            ("Fragment", types::TEXT),
+            ("Number of records written", DataType::Int64),
+            ("files", types::TEXT),
+        ];
+        Arc::new(Schema::new(
+            columns.map(|(name, data_type)| Field::new(name, data_type, true)).to_vec(),
+        ))
+    }
+}
+
+struct Writer {
+    partitioner: Partitioner,
+    activity: Arc<Activity>,
+    files: Vec<StoredFile>,
+    syncs: JoinSet<std::io::Result<()>>,
+}
+
+impl Writer {
+    /// Starts syncing the files that are finished, and gives way to other tasks.
+    async fn settle(&mut self, max_pending: usize) -> Result<()> {
+        self.activity.check()?;
+        for (file, handle) in self.partitioner.finished.drain(..) {
+            self.files.push(file);
+            self.syncs.spawn_blocking(move || handle.sync_all());
+        }
+        while self.syncs.len() > max_pending
+            && let Some(synced) = self.syncs.join_next().await
+        {
+            synced
+                .map_err(Error::internal)?
+                .map_err(|error| Error::io("sync a file of the new table", &error))?;
+        }
+        tokio::task::coop::consume_budget().await;
+        Ok(())
+    }
+
+    async fn run(
+        mut self,
+        mut input: SendableRecordBatchStream,
+        schema: SchemaRef,
+        fragment: String,
+    ) -> Result<RecordBatch> {
+        while let Some(batch) = input.try_next().await? {
+            let columns = batch
+                .columns()
+                .iter()
+                .zip(schema.fields())
+                .map(|(values, field)| cast(values, field.data_type(), &Settings::FIXED));
+            self.partitioner.push(RecordBatch::try_new(
+                Arc::clone(&schema),
+                columns.collect::<Result<_>>()?,
+            )?)?;
+            self.settle(MAX_PENDING_SYNCS).await?;
+        }
+        drop(input);
+        let mut passes = Vec::new();
+        loop {
+            while self.partitioner.finish_one()? {
+                self.settle(MAX_PENDING_SYNCS).await?;
+            }
+            passes.extend(self.partitioner.next_passes()?);
+            let Some(spilled) = passes.pop() else { break };
+            for batch in spilled {
+                self.partitioner.push(batch?)?;
+                self.settle(MAX_PENDING_SYNCS).await?;
+            }
+        }
+        self.settle(0).await?;
+        let text = |text: String| Arc::new(StringViewArray::from(vec![text])) as ArrayRef;
+        let rows = Arc::new(Int64Array::from(vec![
+            self.files.iter().map(|file| file.rows as i64).sum::<i64>(),
+        ]));
+        let files = serde_json::to_string(&self.files).map_err(Error::internal)?;
+        Ok(RecordBatch::try_new(
+            WriterExec::report_schema(),
+            vec![text(fragment), rows, text(files)],
+        )?)
+    }
+}
+
+impl DisplayAs for WriterExec {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "Writer: {}", self.spec)
+    }
+}
+
+impl ExecutionPlan for WriterExec {
+    fn name(&self) -> &str {
+        "Writer"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        vec![&self.input]
+    }
+
+    fn with_new_children(
+        self: Arc<Self>,
+        mut children: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
+        Ok(children.pop().map_or(Arc::clone(&self) as _, |input| Self::new(&self.spec, input)))
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&PhysicalExprRef) -> DataFusionResult<TreeNodeRecursion>,
+    ) -> DataFusionResult<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> DataFusionResult<SendableRecordBatchStream> {
+        let writers = self.properties.partitioning.partition_count();
+        // Parallel writers sit below a gather, and so in major fragment 1.
+        let fragment = format!("{}_{partition}", usize::from(writers > 1));
+        // As in Drill, numbers start at 1 in a partitioned table. The writers take turns at them.
+        let numbers =
+            (partition + usize::from(!self.spec.partition_by.is_empty())..).step_by(writers);
+        let (prefix, extension) = (fragment.clone(), self.spec.extension.clone());
+        let names = numbers.map(move |number| format!("{prefix}_{number}.{extension}"));
+        let pool = context.memory_pool();
+        let memory = if let MemoryLimit::Finite(limit) = pool.memory_limit() {
+            limit / 2 / writers
+        } else {
+            usize::MAX
+        };
+        let reservation =
+            MemoryConsumer::new(format!("Writer[{partition}]")).with_can_spill(true).register(pool);
+        let writer = Writer {
+            partitioner: Partitioner::new(&self.spec, names, reservation, memory)?,
+            activity: activity_of(context.session_config()),
+            files: Vec::new(),
+            syncs: JoinSet::new(),
+        };
+        let report = writer.run(
+            self.input.execute(partition, context)?,
+            file_schema(&self.spec.columns),
+            fragment,
+        );
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            self.schema(),
+            futures::stream::once(report.err_into()).boxed(),
+        )))
+    }
+}

@@ -1,0 +1,200 @@
+//! Cuts text into records and fields.
+//!
+//! A first pass compares 64 bytes at a time and keeps two bit masks: delimiters, and the bytes
+//! that interrupt a run of plain fields (line ends and quotes). A record is then a few bit
+//! operations for each 64 bytes, and delimiters past the last wanted field are not looked at.
+
+use kiri_common::{Error, Result, SqlState};
+use wide::u8x16;
+
+use crate::files::Window;
+use crate::format::Dialect;
+
+#[derive(Clone, Copy)]
+struct Masks {
+    delimiters: u64,
+    breaks: u64,
+}
+
+fn index(bytes: &[u8], dialect: &Dialect) -> Vec<Masks> {
+    let [delimiter, quote, feed, terminator] =
+        [dialect.delimiter, dialect.quote, b'\n', dialect.terminator].map(u8x16::splat);
+    let masks = |block: &[u8; 64]| {
+        let mut masks = Masks { delimiters: 0, breaks: 0 };
+        for (lane, bytes) in block.as_chunks::<16>().0.iter().enumerate() {
+            let bytes = u8x16::from_array(*bytes);
+            let breaks = bytes.simd_eq(quote) | bytes.simd_eq(feed) | bytes.simd_eq(terminator);
+            masks.delimiters |= u64::from(bytes.simd_eq(delimiter).to_bitmask()) << (16 * lane);
+            masks.breaks |= u64::from(breaks.to_bitmask()) << (16 * lane);
+        }
+        masks
+    };
+    let (blocks, rest) = bytes.as_chunks::<64>();
+    let mut last = [0xff; 64];
+    last[..rest.len()].copy_from_slice(rest);
+    let mut index = Vec::with_capacity(blocks.len() + 1);
+    index.extend(blocks.iter().map(masks));
+    index.push(masks(&last));
+    index
+}
+
+pub struct Record<'a> {
+    text: &'a str,
+    dialect: &'a Dialect,
+    /// The position before the first field, then the end of each field.
+    bounds: &'a [u32],
+}
+
+/// A field's value, without its quotes.
+#[derive(Clone, Copy)]
+pub struct Field<'a> {
+    pub text: &'a str,
+    pub quoted: bool,
+}
+
+impl Record<'_> {
+    /// The number of fields, which is exact only up to the number that was asked for.
+    pub fn len(&self) -> usize {
+        self.bounds.len() - 1
+    }
+
+    #[inline]
+    pub fn field<'a>(&'a self, index: usize, scratch: &'a mut String) -> Option<Field<'a>> {
+        let end = *self.bounds.get(index + 1)? as usize;
+        let raw = self.text.get(self.bounds[index].wrapping_add(1) as usize..end)?;
+        let quoted = raw.as_bytes().first() == Some(&self.dialect.quote);
+        Some(Field { text: if quoted { self.dialect.unquote(raw, scratch) } else { raw }, quoted })
+    }
+}
+
+/// The records that start between a window's position and `stop`.
+pub struct Records {
+    pub window: Window,
+    dialect: Dialect,
+    stop: u64,
+    block_size: usize,
+    /// Whether the window holds a record's start that has not been tried yet.
+    primed: bool,
+}
+
+impl Records {
+    /// `window` must be at the start of a record.
+    pub fn new(window: Window, dialect: Dialect, stop: u64, block_size: usize) -> Self {
+        Self { primed: !window.bytes().is_empty(), window, dialect, stop, block_size }
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.window.offset() >= self.stop
+            || (self.window.is_finished() && self.window.bytes().is_empty())
+    }
+
+    /// Shows `visit` the records of about one block, up to `limit`, with at least their first
+    /// `wanted` fields located. An error gets the file and line put in front.
+    pub fn read(
+        &mut self,
+        wanted: usize,
+        limit: usize,
+        mut visit: impl FnMut(&Record) -> Result<()>,
+    ) -> Result<usize> {
+        if !std::mem::take(&mut self.primed) {
+            self.window.extend(self.block_size)?;
+        }
+        let (window, dialect) = (&self.window, &self.dialect);
+        let whole_lines =
+            memchr::memrchr2(b'\n', dialect.terminator, window.bytes()).map_or(0, |last| last + 1);
+        let text = window.text(whole_lines)?;
+        let bytes = text.as_bytes();
+        let stop = self.stop.saturating_sub(window.offset()).min(bytes.len() as u64) as usize;
+        let masks = index(bytes, dialect);
+        let (mut at, mut count, mut bounds) = (0, 0, Vec::new());
+        while at < stop && count < limit {
+            if dialect.ends_line(bytes[at]) {
+                at += 1;
+                continue;
+            }
+            if Some(bytes[at]) == dialect.comment {
+                at = dialect.next_line(bytes, at).unwrap_or(bytes.len());
+                continue;
+            }
+            match locate(bytes, &masks, dialect, at, wanted, &mut bounds) {
+                Ok(end) => {
+                    visit(&Record { text, dialect, bounds: &bounds })
+                        .map_err(|error| window.blame(at, error))?;
+                    (at, count) = (end + 1, count + 1);
+                }
+                Err(Trouble::Unclosed(_)) if !window.is_finished() => break,
+                Err(Trouble::Unclosed(quote)) => {
+                    return Err(window.blame(quote, bad_quote("a quoted field is never closed")));
+                }
+                Err(Trouble::RunsOn(quote)) => {
+                    return Err(window.blame(
+                        quote,
+                        bad_quote(
+                            "a quoted field holds a lone quote and runs past the end of its line",
+                        ),
+                    ));
+                }
+            }
+        }
+        self.window.consume(at);
+        self.primed = count == limit;
+        Ok(count)
+    }
+}
+
+enum Trouble {
+    Unclosed(usize),
+    /// A field like `"5" nails`, which would quietly swallow the records after it.
+    RunsOn(usize),
+}
+
+fn bad_quote(message: &str) -> Error {
+    Error::new(SqlState::BAD_FILE_FORMAT, message)
+        .hint("Double the quotes inside quoted fields, or name another quote or escape: table(dfs.`f`(type => 'text', escape => '\\')).")
+}
+
+/// Fills `bounds` for the record at `start`, and gives the position of its line end.
+#[inline]
+fn locate(
+    bytes: &[u8],
+    masks: &[Masks],
+    dialect: &Dialect,
+    start: usize,
+    wanted: usize,
+    bounds: &mut Vec<u32>,
+) -> Result<usize, Trouble> {
+    bounds.clear();
+    bounds.push((start as u32).wrapping_sub(1));
+    let mut from = start;
+    loop {
+        // Lines are whole, so a break is always ahead.
+        let (mut block, mut live) = (from / 64, u64::MAX << (from % 64));
+        let found = loop {
+            let Masks { delimiters, breaks } = masks[block];
+            let breaks = breaks & live;
+            if bounds.len() <= wanted {
+                let mut ahead = delimiters & live & breaks.wrapping_sub(1) & !breaks;
+                while ahead != 0 {
+                    bounds.push(block as u32 * 64 + ahead.trailing_zeros());
+                    ahead &= ahead - 1;
+                }
+            }
+            if breaks != 0 {
+                break block * 64 + breaks.trailing_zeros() as usize;
+            }
+            (block, live) = (block + 1, u64::MAX);
+        };
+        if bytes[found] != dialect.quote {
+            bounds.push(found as u32);
+            return Ok(found);
+        }
+        from = found + 1;
+        if found == start || bytes[found - 1] == dialect.delimiter {
+            let closed = dialect.close_quote(bytes, from).ok_or(Trouble::Unclosed(found))?;
+            if closed.has_stray_quote && dialect.next_line(&bytes[..closed.end], from).is_some() {
+                return Err(Trouble::RunsOn(found));
+            }
+            from = closed.end;
+        }
+    }
+}
