@@ -1,0 +1,379 @@
+//! Aggregates and GROUP BY.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
+use datafusion::logical_expr::expr::AggregateFunction;
+use datafusion::logical_expr::{Aggregate, AggregateUDF, Expr, GroupingSet, LogicalPlan, SortExpr};
+use kiri_common::{Error, Result, SqlState};
+use kiri_exec::types::{self, Family, TEXT, digits};
+use kiri_exec::{Function, stock};
+
+use super::call::{Call, fields_of, no_function};
+use super::scope::{Clause, Frame};
+use super::subquery::has_subquery;
+use super::{Binder, Typed, extend, refuse};
+
+pub(super) const NAMES: &[&str] = &[
+    "any_value",
+    "array_agg",
+    "avg",
+    "bit_and",
+    "bit_or",
+    "bit_xor",
+    "bool_and",
+    "bool_or",
+    "collect_to_list",
+    "corr",
+    "count",
+    "covar_pop",
+    "covar_samp",
+    "every",
+    "grouping",
+    "max",
+    "median",
+    "min",
+    "percentile_cont",
+    "regr_intercept",
+    "regr_r2",
+    "regr_slope",
+    "stddev",
+    "stddev_pop",
+    "stddev_samp",
+    "string_agg",
+    "sum",
+    "var_pop",
+    "var_samp",
+    "variance",
+];
+
+/// DataFusion sums decimals with ten more digits and no check, which is safe for 10^10 rows.
+const SUM_HEADROOM: i32 = 10;
+
+/// Adds a call of one of DataFusion's aggregates to the query, and gives the column for it.
+pub(super) type Emit<'e, 'a> =
+    &'e dyn Fn(&mut Binder<'a>, Arc<AggregateUDF>, Vec<Expr>, DataType) -> Result<Typed>;
+
+/// The keys of GROUP BY, and with ROLLUP and its kin, the sets of them to group by.
+#[derive(Default)]
+pub(super) struct Grouping {
+    pub keys: Vec<Typed>,
+    pub sets: Option<Vec<Vec<usize>>>,
+}
+
+impl<'a> Binder<'a> {
+    pub(super) fn aggregate_call(&mut self, call: &Call) -> Result<Typed> {
+        let clause = self.frame()?.clause;
+        if !matches!(clause, Clause::Select | Clause::Having | Clause::WindowArguments) {
+            return Err(Error::new(
+                SqlState::GROUPING_ERROR,
+                format!("aggregate functions are not allowed in {}", clause.name()),
+            ));
+        }
+        let ordered_set = !call.sql.within_group.is_empty();
+        refuse([
+            (call.ignore_nulls, "IGNORE NULLS in an aggregate"),
+            (ordered_set != (call.name == "percentile_cont"), "this use of WITHIN GROUP"),
+        ])?;
+        let (mut args, filter, mut order_by) =
+            self.in_clause(Clause::Plain("aggregate functions"), |binder| {
+                let args = binder.exprs(
+                    call.sql
+                        .within_group
+                        .iter()
+                        .map(|key| &key.expr)
+                        .chain(call.args.iter().copied()),
+                )?;
+                Ok((args, binder.filter_clause(call)?, binder.sort_keys(call.order_by)?))
+            })?;
+        if let ([key], [_, fraction]) = (&call.sql.within_group[..], &mut args[..]) {
+            let from_start =
+                self.require(fraction.clone(), &DataType::Float64, "percentile_cont")?;
+            *fraction = if key.options.asc == Some(false) {
+                self.arithmetic(Function::Subtract, Typed::literal(1.0), from_start)?
+            } else {
+                from_start
+            };
+        }
+        refuse([(
+            !args.is_empty()
+                && args.iter().all(|arg| arg.expr.contains_outer() && !arg.expr.any_column_refs()),
+            "an aggregate of an outer query's columns",
+        )])?;
+        let (mut name, mut filter) = (call.name.as_str(), filter);
+        if let ("min" | "max", [interval]) = (name, &args[..])
+            && interval.family() == Family::Interval
+        {
+            order_by =
+                vec![SortExpr::new(self.sort_key(interval.clone())?.expr, name == "min", false)];
+            name = "any_value";
+        }
+        if let ("any_value", [value]) = (name, &args[..]) {
+            let present = value.expr.clone().is_not_null();
+            filter = Some(Box::new(filter.map_or(present.clone(), |filter| filter.and(present))));
+        }
+        self.aggregate(name, call.star, args, &|binder, function, args, data_type| {
+            let wanted = function.name().to_owned();
+            let expr = Expr::AggregateFunction(AggregateFunction::new_udf(
+                function,
+                args,
+                call.distinct,
+                filter.clone(),
+                order_by.clone(),
+                None,
+            ));
+            binder.collect(expr, &wanted, data_type, |frame| &mut frame.aggregates)
+        })
+    }
+
+    pub(super) fn filter_clause(&mut self, call: &Call) -> Result<Option<Box<Expr>>> {
+        let Some(filter) = &call.sql.filter else { return Ok(None) };
+        let filter = self.expr(filter)?;
+        Ok(Some(Box::new(self.condition(filter, "FILTER")?)))
+    }
+
+    /// Notes `expr` in one of the frame's lists, once, and gives the column that will hold it.
+    pub(super) fn collect(
+        &mut self,
+        expr: Expr,
+        wanted: &str,
+        data_type: DataType,
+        list: fn(&mut Frame) -> &mut Vec<(Expr, String)>,
+    ) -> Result<Typed> {
+        let known = list(self.frame()?)
+            .iter()
+            .find(|(known, _)| *known == expr)
+            .map(|(_, name)| name.clone());
+        let name = known.clone().unwrap_or_else(|| self.fresh_name(wanted));
+        if known.is_none() {
+            list(self.frame()?).push((expr, name.clone()));
+        }
+        self.canonical(Typed::new(
+            Expr::Column(datafusion::common::Column::new_unqualified(name)),
+            data_type,
+        ))
+    }
+
+    /// The aggregate `name` with PostgreSQL's types, built from DataFusion's.
+    pub(super) fn aggregate(
+        &mut self,
+        name: &str,
+        star: bool,
+        args: Vec<Typed>,
+        emit: Emit<'_, 'a>,
+    ) -> Result<Typed> {
+        let error = no_function(name, &args);
+        let args = if name == "count" && star { vec![Typed::literal(1i64)] } else { args };
+        let args = args
+            .into_iter()
+            .map(|arg| {
+                if name == "string_agg" { self.require(arg, &TEXT, name) } else { self.settle(arg) }
+            })
+            .collect::<Result<Vec<_>>>()?;
+        let stock = |binder: &mut Self, name: &str, args: Vec<Typed>| {
+            let function = stock::aggregate(name)?;
+            let args = binder.stock_arguments(&*function, args).map_err(|_| error.clone())?;
+            let data_type = function
+                .return_field(&fields_of(&args))
+                .map_err(|_| error.clone())?
+                .data_type()
+                .clone();
+            emit(binder, function, args.into_iter().map(|arg| arg.expr).collect(), data_type)
+        };
+        let doubles = |binder: &mut Self| {
+            let as_double = |arg: &Typed| {
+                if arg.family().is_number() {
+                    binder.convert(arg.clone(), &DataType::Float64)
+                } else {
+                    Err(error.clone())
+                }
+            };
+            args.iter().map(as_double).collect::<Result<Vec<_>>>()
+        };
+        match (name, &args[..], args.first().map(Typed::family)) {
+            ("sum", [value], Some(Family::Integer)) if value.data_type != DataType::Int64 => {
+                let wide = self.convert(value.clone(), &DataType::Int64)?;
+                stock(self, name, vec![wide])
+            }
+            ("sum", [value], Some(Family::Integer | Family::Decimal)) => {
+                let (whole, scale) = digits(&value.data_type).ok_or_else(|| error.clone())?;
+                let precision = (whole + scale).min(76 - SUM_HEADROOM) as u8;
+                let safe = if whole + scale + SUM_HEADROOM <= 38 {
+                    DataType::Decimal128(precision, scale as i8)
+                } else {
+                    DataType::Decimal256(precision.max(39), scale as i8)
+                };
+                let addend = self.convert(value.clone(), &safe)?;
+                let sum = stock(self, name, vec![addend])?;
+                if whole + scale <= 38 {
+                    self.convert(sum, &types::decimal_for(whole + SUM_HEADROOM, scale))
+                } else {
+                    Ok(sum)
+                }
+            }
+            ("sum", [value], Some(Family::Float)) => {
+                let sum = doubles(self).and_then(|args| stock(self, name, args))?;
+                self.convert(sum, &value.data_type)
+            }
+            ("sum", [value], Some(Family::Interval)) => self.sum_of_intervals(value, emit),
+            ("avg", [_], Some(family @ (Family::Integer | Family::Decimal | Family::Interval))) => {
+                let (sum, count) = (
+                    self.aggregate("sum", false, args.clone(), emit)?,
+                    self.aggregate("count", false, args.clone(), emit)?,
+                );
+                let sum = if family == Family::Interval { sum } else { self.exact(sum)? };
+                self.arithmetic(Function::Divide, sum, count)
+            }
+            ("count" | "min" | "max" | "array_agg", [_], _)
+            | ("grouping", [_, ..], _)
+            | ("string_agg", [_, _], _) => stock(self, name, args),
+            ("collect_to_list", [_], _) => stock(self, "array_agg", args),
+            ("any_value", [_], _) => stock(self, "first_value", args),
+            ("bool_and" | "bool_or" | "every", [_], Some(Family::Boolean)) => {
+                stock(self, if name == "bool_or" { name } else { "bool_and" }, args)
+            }
+            ("bit_and" | "bit_or" | "bit_xor", [_], Some(Family::Integer)) => {
+                stock(self, name, args)
+            }
+            ("avg" | "median" | "stddev_pop" | "var_pop", [_], _)
+            | (
+                "corr" | "covar_pop" | "covar_samp" | "percentile_cont" | "regr_intercept"
+                | "regr_r2" | "regr_slope",
+                [_, _],
+                _,
+            ) => doubles(self).and_then(|args| stock(self, name, args)),
+            ("stddev" | "stddev_samp", [_], _) => {
+                doubles(self).and_then(|args| stock(self, "stddev", args))
+            }
+            ("variance" | "var_samp", [_], _) => {
+                doubles(self).and_then(|args| stock(self, "var", args))
+            }
+            _ => Err(error),
+        }
+    }
+
+    /// Sums months, days and seconds apart, as PostgreSQL does.
+    fn sum_of_intervals(&mut self, value: &Typed, emit: Emit<'_, 'a>) -> Result<Typed> {
+        let mut total = self.convert(Typed::text("0"), &types::INTERVAL)?;
+        for unit in ["year", "month", "day", "hour", "minute", "second"] {
+            let part = self.function("extract", vec![Typed::text(unit), value.clone()])?;
+            let sum = self.aggregate("sum", false, vec![part], emit)?;
+            let one = self.convert(Typed::text(format!("1 {unit}")), &types::INTERVAL)?;
+            let scaled = self.arithmetic(Function::Multiply, one, sum)?;
+            total = self.arithmetic(Function::Add, total, scaled)?;
+        }
+        Ok(total)
+    }
+
+    /// Adds the grouping operator, and rewrites `uses`, which are over its input, to be over it.
+    pub(super) fn group<'u>(
+        &mut self,
+        plan: LogicalPlan,
+        grouping: Grouping,
+        frame: &Frame,
+        uses: impl Iterator<Item = &'u mut Expr>,
+    ) -> Result<LogicalPlan> {
+        let (mut computed, mut replacements) = (Vec::new(), Vec::new());
+        for key in &grouping.keys {
+            let column = match key.expr {
+                Expr::Column(_) => key.expr.clone(),
+                _ => {
+                    let (name, column) = self.fresh_column("key", key.data_type.clone());
+                    computed.push(key.expr.clone().alias(name));
+                    column.expr
+                }
+            };
+            replacements.push((key.expr.clone(), column));
+        }
+        let replace = |expr: Expr| {
+            let rewritten = expr.transform_down(|expr| {
+                match replacements
+                    .iter()
+                    .find(|(key, _)| *key == expr && key.as_literal().is_none())
+                {
+                    Some((_, column)) => {
+                        Ok(Transformed::new(column.clone(), true, TreeNodeRecursion::Jump))
+                    }
+                    None => Ok(Transformed::no(expr)),
+                }
+            });
+            rewritten.data()
+        };
+        let mut aggregates = Vec::new();
+        for (call, name) in &frame.aggregates {
+            let is_grouping =
+                matches!(call, Expr::AggregateFunction(call) if call.func.name() == "grouping");
+            let call = if is_grouping {
+                replace(call.clone())?
+            } else {
+                self.hoist_subqueries(call.clone(), &mut computed)?
+            };
+            aggregates.push(call.alias(name));
+        }
+        let input = extend(plan, computed)?;
+        let key_columns: Vec<_> = replacements.iter().map(|(_, column)| column.clone()).collect();
+        for used in uses {
+            *used = replace(std::mem::take(used))?;
+            check_grouped(used, &input, &key_columns, frame)?;
+        }
+        let keys = match grouping.sets {
+            Some(sets) => vec![Expr::GroupingSet(GroupingSet::GroupingSets(
+                sets.iter()
+                    .map(|set| set.iter().map(|key| key_columns[*key].clone()).collect())
+                    .collect(),
+            ))],
+            None => key_columns,
+        };
+        if keys.is_empty() && aggregates.is_empty() {
+            aggregates.push(
+                datafusion::functions_aggregate::count::count(Typed::literal(1i64).expr)
+                    .alias(self.fresh_name("count")),
+            );
+        }
+        Ok(LogicalPlan::Aggregate(Aggregate::try_new(Arc::new(input), keys, aggregates)?))
+    }
+
+    /// Moves the arguments of `call` that hold subqueries into `computed`, since only a
+    /// projection or a filter can hold one.
+    pub(super) fn hoist_subqueries(
+        &mut self,
+        call: Expr,
+        computed: &mut Vec<Expr>,
+    ) -> Result<Expr> {
+        let hoisted = call.map_children(|arg| {
+            if !has_subquery(&arg) {
+                return Ok(Transformed::no(arg));
+            }
+            let (name, column) = self.fresh_column("argument", DataType::Null);
+            computed.push(arg.alias(name));
+            Ok(Transformed::yes(column.expr))
+        });
+        Ok(hoisted.data()?)
+    }
+}
+
+/// Fails if `expr` uses a column of `input` that is not among `keys`.
+fn check_grouped(expr: &Expr, input: &LogicalPlan, keys: &[Expr], frame: &Frame) -> Result<()> {
+    let mut used = Vec::new();
+    expr.apply(|inner| {
+        match inner {
+            Expr::Column(column) => used.push(column.clone()),
+            other => used.extend(super::subquery::outer_columns(other)),
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    let is_loose = |column: &datafusion::common::Column| {
+        input.schema().has_column(column) && !keys.contains(&Expr::Column(column.clone()))
+    };
+    let Some(loose) = used.into_iter().find(is_loose) else { return Ok(()) };
+    let known =
+        frame.scope.columns.iter().find(|column| column.value.expr.try_as_col() == Some(&loose));
+    let name = known.map_or(&loose.name, |column| &column.name);
+    Err(Error::new(
+        SqlState::GROUPING_ERROR,
+        format!(
+            "column \"{name}\" must appear in the GROUP BY clause or be used in an aggregate function"
+        ),
+    ))
+}

@@ -1,0 +1,167 @@
+//! Function calls: telling scalar, aggregate, window and set-returning ones apart, and calling
+//! DataFusion's functions with our conversions.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{Field, FieldRef};
+use datafusion::logical_expr::expr::ScalarFunction;
+use datafusion::logical_expr::type_coercion::functions::{UDFCoercionExt, fields_with_udf};
+use datafusion::logical_expr::{Expr, ReturnFieldArgs};
+use datafusion::sql::sqlparser::ast::{
+    self, DuplicateTreatment, FunctionArg, FunctionArgExpr, FunctionArgumentClause,
+    FunctionArguments,
+};
+use kiri_common::{Error, Result, SqlState};
+use kiri_exec::{stock, types};
+
+use super::{Binder, Typed, aggregate, refuse, window};
+use crate::syntax::folded;
+
+/// The parts of a call that aggregates and window functions may have.
+pub(super) struct Call<'a> {
+    pub name: String,
+    /// Empty for `f(*)`.
+    pub args: Vec<&'a ast::Expr>,
+    pub star: bool,
+    pub distinct: bool,
+    pub order_by: &'a [ast::OrderByExpr],
+    pub ignore_nulls: bool,
+    pub sql: &'a ast::Function,
+}
+
+impl<'a> Call<'a> {
+    fn new(sql: &'a ast::Function) -> Result<Self> {
+        let name = match sql
+            .name
+            .0
+            .iter()
+            .filter_map(|part| part.as_ident().map(folded))
+            .collect::<Vec<_>>()
+            .as_slice()
+        {
+            [name] => name.to_ascii_lowercase(),
+            [schema, name] if schema == "pg_catalog" => name.clone(),
+            other => other.join("."),
+        };
+        let ignore_nulls = sql.null_treatment == Some(ast::NullTreatment::IgnoreNulls);
+        let mut call = Self {
+            name,
+            args: Vec::new(),
+            star: false,
+            distinct: false,
+            order_by: &[],
+            ignore_nulls,
+            sql,
+        };
+        let list = match &sql.args {
+            FunctionArguments::None => return Ok(call),
+            FunctionArguments::Subquery(_) => {
+                return Err(Error::unsupported(format_args!("{}(SELECT ...)", sql.name)));
+            }
+            FunctionArguments::List(list) => list,
+        };
+        call.distinct = list.duplicate_treatment == Some(DuplicateTreatment::Distinct);
+        for arg in &list.args {
+            match arg {
+                FunctionArg::Unnamed(FunctionArgExpr::Expr(arg)) => call.args.push(arg),
+                FunctionArg::Unnamed(FunctionArgExpr::Wildcard) if list.args.len() == 1 => {
+                    call.star = true
+                }
+                other => return Err(Error::unsupported(format_args!("the argument {other}"))),
+            }
+        }
+        for clause in &list.clauses {
+            match clause {
+                FunctionArgumentClause::OrderBy(keys) => call.order_by = keys,
+                FunctionArgumentClause::IgnoreOrRespectNulls(nulls) => {
+                    call.ignore_nulls = *nulls == ast::NullTreatment::IgnoreNulls
+                }
+                other => {
+                    return Err(Error::unsupported(format_args!("{other} in a function call")));
+                }
+            }
+        }
+        Ok(call)
+    }
+}
+
+pub(super) fn no_function(name: &str, args: &[Typed]) -> Error {
+    let types: Vec<_> = args.iter().map(Typed::type_name).collect();
+    Error::new(SqlState::UNDEFINED_FUNCTION, format!("function {name}({}) does not exist", types.join(", ")))
+        .hint("No function matches the given name and argument types. You might need to add explicit type casts.")
+}
+
+pub(super) fn fields_of(args: &[Typed]) -> Vec<FieldRef> {
+    args.iter().map(|arg| Arc::new(Field::new("", arg.data_type.clone(), true))).collect()
+}
+
+impl Binder<'_> {
+    pub(super) fn call(&mut self, sql: &ast::Function) -> Result<Typed> {
+        let call = Call::new(sql)?;
+        refuse([(sql.parameters != FunctionArguments::None, "a second argument list")])?;
+        let wrong = |message: String| Err(Error::new(SqlState::WRONG_OBJECT_TYPE, message));
+        match (&sql.over, call.name.as_str()) {
+            (Some(over), _) => self.window_call(&call, over),
+            (None, name) if aggregate::NAMES.contains(&name) => self.aggregate_call(&call),
+            (None, name) if window::NAMES.contains(&name) => {
+                wrong(format!("window function {name} requires an OVER clause"))
+            }
+            (None, name)
+                if call.star
+                    || call.distinct
+                    || !call.order_by.is_empty()
+                    || sql.filter.is_some()
+                    || !sql.within_group.is_empty() =>
+            {
+                wrong(format!("{name} is not an aggregate function"))
+            }
+            (None, name) => {
+                let args = self.exprs(call.args.iter().copied())?;
+                match name {
+                    "flatten" | "unnest" | "generate_series" => self.expansion(name, args),
+                    _ => self.function(name, args),
+                }
+            }
+        }
+    }
+
+    /// Converts `args` to what a function of DataFusion's takes.
+    pub(super) fn stock_arguments(
+        &mut self,
+        function: &impl UDFCoercionExt,
+        args: Vec<Typed>,
+    ) -> Result<Vec<Typed>> {
+        let wanted = fields_with_udf(&fields_of(&args), function)
+            .map_err(|_| no_function(function.name(), &args))?;
+        args.into_iter()
+            .zip(wanted)
+            .map(|(arg, field)| self.convert(arg, field.data_type()))
+            .collect()
+    }
+
+    /// `value` as the type that Kiri holds it in.
+    pub(super) fn canonical(&mut self, value: Typed) -> Result<Typed> {
+        // Unsigned results are counts and ranks.
+        let to = if value.data_type == arrow::datatypes::DataType::UInt64 {
+            arrow::datatypes::DataType::Int64
+        } else {
+            types::canonical(&value.data_type)
+        };
+        self.convert(value, &to)
+    }
+
+    /// Calls one of DataFusion's scalar functions.
+    pub(super) fn stock(&mut self, name: &str, args: Vec<Typed>) -> Result<Typed> {
+        let function = stock::scalar(name)?;
+        let args = self.stock_arguments(&*function, args)?;
+        let literals: Vec<_> = args.iter().map(Typed::as_literal).collect();
+        let field = function.return_field_from_args(ReturnFieldArgs {
+            arg_fields: &fields_of(&args),
+            scalar_arguments: &literals,
+        });
+        let data_type = field.map_err(|_| no_function(name, &args))?.data_type().clone();
+        let call =
+            ScalarFunction::new_udf(function, args.into_iter().map(|arg| arg.expr).collect());
+        self.canonical(Typed::new(Expr::ScalarFunction(call), data_type))
+    }
+}

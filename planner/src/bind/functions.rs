@@ -1,0 +1,308 @@
+//! Scalar functions on numbers and text, and those that tell about the session.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::expr::ScalarFunction;
+use datafusion::logical_expr::{Expr, Operator};
+use kiri_common::{Result, options};
+use kiri_exec::Function;
+use kiri_exec::types::{self, Family, NUMERIC, TEXT, decimal_for, digits};
+
+use super::call::no_function;
+use super::{Binder, Typed};
+use crate::catalog;
+
+/// The functions of DataFusion's that agree with PostgreSQL: our names, theirs, and a letter
+/// for each argument (text, integer, double, bytes). Those in upper case are optional.
+const STOCK: &[(&[&str], &str, &str)] = &[
+    (&["ascii"], "ascii", "t"),
+    (&["bit_length"], "bit_length", "t"),
+    (&["btrim", "trim"], "btrim", "tT"),
+    (&["chr"], "chr", "i"),
+    (&["decode"], "decode", "tt"),
+    (&["encode"], "encode", "bt"),
+    (&["initcap"], "initcap", "t"),
+    (&["left"], "left", "ti"),
+    (&["length", "char_length", "character_length"], "character_length", "t"),
+    (&["lower"], "lower", "t"),
+    (&["lpad"], "lpad", "tiT"),
+    (&["ltrim"], "ltrim", "tT"),
+    (&["md5"], "md5", "t"),
+    (&["octet_length"], "octet_length", "t"),
+    (&["overlay"], "overlay", "ttiI"),
+    (&["regexp_like"], "regexp_like", "ttT"),
+    (&["regexp_match"], "regexp_match", "ttT"),
+    (&["regexp_replace"], "regexp_replace", "tttT"),
+    (&["repeat"], "repeat", "ti"),
+    (&["replace"], "replace", "ttt"),
+    (&["reverse"], "reverse", "t"),
+    (&["right"], "right", "ti"),
+    (&["rpad"], "rpad", "tiT"),
+    (&["rtrim"], "rtrim", "tT"),
+    (&["sha256"], "sha256", "b"),
+    (&["split_part"], "split_part", "tti"),
+    (&["starts_with"], "starts_with", "tt"),
+    (&["string_to_array", "split"], "string_to_array", "ttT"),
+    (&["strpos"], "strpos", "tt"),
+    (&["substr", "substring"], "substr", "tiI"),
+    (&["translate"], "translate", "ttt"),
+    (&["upper"], "upper", "t"),
+    (&["atan"], "atan", "d"),
+    (&["atan2"], "atan2", "dd"),
+    (&["cbrt"], "cbrt", "d"),
+    (&["cos"], "cos", "d"),
+    (&["cosh"], "cosh", "d"),
+    (&["degrees"], "degrees", "d"),
+    (&["pi"], "pi", ""),
+    (&["radians"], "radians", "d"),
+    (&["random", "rand"], "random", ""),
+    (&["sin"], "sin", "d"),
+    (&["sinh"], "sinh", "d"),
+    (&["tan"], "tan", "d"),
+    (&["tanh"], "tanh", "d"),
+];
+
+impl Binder<'_> {
+    pub(super) fn function(&mut self, name: &str, args: Vec<Typed>) -> Result<Typed> {
+        let groups = [
+            Self::datetime_function,
+            Self::nested_function,
+            Self::math_function,
+            Self::general_function,
+            Self::session_function,
+            Self::listed_function,
+        ];
+        for group in groups {
+            if let Some(found) = group(self, name, &args)? {
+                return Ok(found);
+            }
+        }
+        Err(no_function(name, &args))
+    }
+
+    fn listed_function(&mut self, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
+        let Some((_, theirs, letters)) = STOCK.iter().find(|(names, ..)| names.contains(&name))
+        else {
+            return Ok(None);
+        };
+        if !(letters.matches(char::is_lowercase).count()..=letters.len()).contains(&args.len()) {
+            return Ok(None);
+        }
+        let mut converted = Vec::new();
+        for (arg, letter) in args.iter().zip(letters.to_ascii_lowercase().chars()) {
+            let to = match letter {
+                't' => TEXT,
+                'i' => DataType::Int64,
+                'd' => DataType::Float64,
+                _ => types::BYTES,
+            };
+            match self.require(arg.clone(), &to, name) {
+                Err(error) if error.state() == kiri_common::SqlState::DATATYPE_MISMATCH => {
+                    return Ok(None);
+                }
+                other => converted.push(other?),
+            }
+        }
+        self.stock(theirs, converted).map(Some)
+    }
+
+    fn math_function(&mut self, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
+        if !args
+            .iter()
+            .all(|arg| arg.is_open() || arg.family() == Family::Text || arg.family().is_number())
+        {
+            return Ok(None);
+        }
+        let double = |binder: &mut Self, function, args: &[Typed]| {
+            let args = args
+                .iter()
+                .map(|arg| binder.convert(arg.clone(), &DataType::Float64))
+                .collect::<Result<Vec<_>>>()?;
+            Ok::<_, kiri_common::Error>(binder.builtin(function, args, DataType::Float64))
+        };
+        let rounding = match name {
+            "round" => Some(Function::Round),
+            "trunc" => Some(Function::Trunc),
+            "ceil" | "ceiling" => Some(Function::Ceil),
+            "floor" => Some(Function::Floor),
+            _ => None,
+        };
+        Ok(Some(match (name, args, rounding) {
+            (_, [value], Some(function)) if value.family() == Family::Decimal => {
+                self.round(function, value, &Typed::literal(0))?
+            }
+            (_, [_], Some(function)) => double(self, function, args)?,
+            ("round" | "trunc", [value, places], Some(function)) => {
+                self.round(function, value, places)?
+            }
+            ("abs", [value], _) => {
+                let value = self.adapt(value.clone(), &NUMERIC, false)?;
+                self.builtin(Function::Abs, [value.clone()], value.data_type)
+            }
+            ("sign", [value], _) => {
+                let value = self.adapt(value.clone(), &NUMERIC, false)?;
+                let to = if value.family() == Family::Decimal {
+                    DataType::Decimal128(1, 0)
+                } else {
+                    DataType::Float64
+                };
+                let double = self.convert(value, &DataType::Float64)?;
+                let sign = self.stock("signum", vec![double])?;
+                self.convert(sign, &to)?
+            }
+            ("mod", [a, b], _) => self.arithmetic(Function::Modulo, a.clone(), b.clone())?,
+            ("div", [a, b], _) => self.arithmetic(Function::Quotient, a.clone(), b.clone())?,
+            ("power" | "pow", [base, exponent], _)
+                if base.family() == Family::Decimal && exponent.family() == Family::Integer =>
+            {
+                let exponent = self.convert(exponent.clone(), &DataType::Int64)?;
+                self.builtin(Function::Power, [base.clone(), exponent], NUMERIC)
+            }
+            ("power" | "pow", [_, _], _) => double(self, Function::Power, args)?,
+            ("sqrt", [_], _) => double(self, Function::Sqrt, args)?,
+            ("exp", [_], _) => double(self, Function::Exp, args)?,
+            ("ln", [_], _) => double(self, Function::Ln, args)?,
+            ("log" | "log10", [_], _) => double(self, Function::Log10, args)?,
+            ("log", [_, _], _) => {
+                let (base, value) = (
+                    double(self, Function::Log10, &args[..1])?,
+                    double(self, Function::Log10, &args[1..])?,
+                );
+                self.arithmetic(Function::Divide, value, base)?
+            }
+            ("asin", [_], _) => double(self, Function::Asin, args)?,
+            ("acos", [_], _) => double(self, Function::Acos, args)?,
+            ("to_number", [text, pattern], _) => {
+                let args = [
+                    self.convert(text.clone(), &TEXT)?,
+                    self.require(pattern.clone(), &TEXT, name)?,
+                ];
+                self.builtin(Function::Parse, args, NUMERIC)
+            }
+            ("to_char", [value, pattern], _) => {
+                let args =
+                    [self.exact(value.clone())?, self.require(pattern.clone(), &TEXT, name)?];
+                self.builtin(Function::Format, args, TEXT)
+            }
+            _ => return Ok(None),
+        }))
+    }
+
+    /// Rounds exactly. A float, which PostgreSQL would refuse here, is a float again afterwards.
+    fn round(&mut self, function: Function, value: &Typed, places: &Typed) -> Result<Typed> {
+        let (exact, places) =
+            (self.exact(value.clone())?, self.require(places.clone(), &DataType::Int32, "round")?);
+        let returns = match (places.as_literal(), digits(&exact.data_type)) {
+            (Some(ScalarValue::Int32(Some(places @ ..=38))), Some((whole, _))) => {
+                decimal_for(whole + 1, (*places).max(0))
+            }
+            _ => NUMERIC,
+        };
+        let rounded = self.builtin(function, [exact, places], returns);
+        if value.family() == Family::Float {
+            self.convert(rounded, &DataType::Float64)
+        } else {
+            Ok(rounded)
+        }
+    }
+
+    fn general_function(&mut self, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
+        let is_text = |arg: &Typed| arg.is_open() || arg.family() == Family::Text;
+        Ok(Some(match (name, args) {
+            ("coalesce", [_, ..]) => {
+                let mut values = self.unify(args.to_vec(), "COALESCE")?;
+                let last = values.pop().unwrap_or_else(|| args[0].clone());
+                if values.is_empty() {
+                    last
+                } else {
+                    self.choose(
+                        values
+                            .into_iter()
+                            .map(|value| (value.expr.clone().is_not_null(), value))
+                            .collect(),
+                        last,
+                    )?
+                }
+            }
+            ("nullif", [value, unwanted]) => {
+                let is_unwanted = self.compare(value.clone(), Operator::Eq, unwanted.clone())?;
+                self.choose(vec![(is_unwanted, Typed::null(&DataType::Null)?)], value.clone())?
+            }
+            ("greatest" | "least", [_, ..])
+                if args.iter().all(|arg| arg.family() != Family::Interval) =>
+            {
+                let values = self.unify(args.to_vec(), &name.to_ascii_uppercase())?;
+                let values =
+                    values.into_iter().map(|value| self.settle(value)).collect::<Result<_>>()?;
+                self.stock(name, values)?
+            }
+            ("concat" | "concat_ws", [_, ..]) => {
+                let mut texts = Vec::new();
+                for arg in args {
+                    let text = self.convert(arg.clone(), &TEXT)?;
+                    // Booleans are joined as they are printed, not as they are cast.
+                    texts.push(if arg.family() == Family::Boolean {
+                        self.function("left", vec![text, Typed::literal(1)])?
+                    } else {
+                        text
+                    });
+                }
+                self.stock(name, texts)?
+            }
+            ("substring", [text, pattern]) if is_text(text) && is_text(pattern) => {
+                let args = [self.settle(text.clone())?, self.settle(pattern.clone())?];
+                self.builtin(Function::FirstMatch, args, TEXT)
+            }
+            ("length" | "octet_length", [bytes]) if bytes.family() == Family::Bytes => {
+                let hex = self.stock("encode", vec![bytes.clone(), Typed::text("hex")])?;
+                let digits = self.stock("octet_length", vec![hex])?;
+                self.arithmetic(Function::Divide, digits, Typed::literal(2))?
+            }
+            ("pg_typeof" | "typeof", [value]) => Typed::text(value.type_name()),
+            _ => return Ok(None),
+        }))
+    }
+
+    fn session_function(&mut self, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
+        let context = self.context;
+        Ok(Some(match (name, args) {
+            ("version", []) => Typed::text(format!(
+                "PostgreSQL {} (Kiri {})",
+                context.options.text(options::SERVER_VERSION),
+                env!("CARGO_PKG_VERSION")
+            )),
+            ("current_user" | "session_user" | "current_role" | "user", []) => {
+                Typed::text(&context.user)
+            }
+            ("current_database" | "current_catalog", []) => Typed::text(&context.database),
+            ("current_schema", []) => {
+                Typed::literal(ScalarValue::Utf8View(catalog::current_schema_name(context)))
+            }
+            ("pg_backend_pid", []) => Typed::literal(context.pid),
+            ("current_setting", [option]) => {
+                let option = self.require(option.clone(), &TEXT, name)?;
+                let option = self.constant(&option, "a setting's name")?;
+                let value = option
+                    .try_as_str()
+                    .flatten()
+                    .map(options::find)
+                    .transpose()?
+                    .map(|option| context.options.show(option));
+                Typed::literal(ScalarValue::Utf8View(value))
+            }
+            ("pg_sleep", [seconds]) => {
+                let seconds = self.require(seconds.clone(), &DataType::Float64, name)?;
+                Typed::new(
+                    Expr::ScalarFunction(ScalarFunction::new_udf(
+                        Arc::new(kiri_exec::sleep(&context.activity)),
+                        vec![seconds.expr],
+                    )),
+                    TEXT,
+                )
+            }
+            _ => return Ok(None),
+        }))
+    }
+}

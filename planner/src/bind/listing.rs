@@ -1,0 +1,48 @@
+//! `SHOW SCHEMAS`, `SHOW TABLES`, `SHOW FILES` and `DESCRIBE`, as queries over small tables.
+
+use arrow::array::RecordBatch;
+use datafusion::sql::sqlparser::ast::TableFactor;
+use kiri_common::Result;
+use kiri_exec::types::full_type_name;
+
+use super::scope::{Clause, Frame};
+use super::subquery::filter;
+use super::{Binder, Bound, Relation, Typed};
+use crate::catalog::{self, texts};
+use crate::syntax::{Listing, RowFilter};
+
+impl Binder<'_> {
+    pub fn bind_listing(
+        &mut self,
+        listing: &Listing,
+        row_filter: Option<&RowFilter>,
+    ) -> Result<Bound> {
+        let (rows, name_column) = match listing {
+            Listing::Schemas => (catalog::schemas()?, 0),
+            Listing::Tables(schema) => (catalog::tables(schema.as_deref(), self.context)?, 1),
+            Listing::Files(folder) => (catalog::files(folder.as_deref(), self.context)?, 0),
+            Listing::Columns(table) => (self.columns_of(table)?, 0),
+        };
+        let Relation { plan, scope } = self.rows(rows)?;
+        let Some(row_filter) = row_filter else { return self.finish(Relation { plan, scope }) };
+        let name = scope.columns[name_column].value.clone();
+        let (condition, frame) =
+            self.within(Frame::new(scope, Clause::Where), |binder| match row_filter {
+                RowFilter::Like(pattern) => binder.like(name, Typed::text(pattern), None, true),
+                RowFilter::Where(condition) => binder.search_condition(condition, "WHERE"),
+            })?;
+        self.finish(Relation { plan: filter(plan, condition)?, scope: frame.scope })
+    }
+
+    fn columns_of(&mut self, table: &TableFactor) -> Result<RecordBatch> {
+        let scope = self.factor(table, false)?.scope;
+        catalog::rows([
+            ("COLUMN_NAME", texts(scope.visible().map(|column| &column.name))),
+            (
+                "DATA_TYPE",
+                texts(scope.visible().map(|column| full_type_name(&column.value.data_type))),
+            ),
+            ("IS_NULLABLE", texts(scope.visible().map(|_| "YES"))),
+        ])
+    }
+}

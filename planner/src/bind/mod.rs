@@ -1,0 +1,305 @@
+//! The binder: from a parsed query to a typed logical plan.
+//!
+//! It stands in for DataFusion's own SQL planner, whose names, literals, casts and arithmetic
+//! are not PostgreSQL's. Two things hold for the plans that it makes. Every conversion is
+//! explicit, so DataFusion's coercion finds nothing to decide. And every column has a name of
+//! its own in the whole statement, so what the user calls a column lives only in a [`Scope`].
+
+mod aggregate;
+mod call;
+mod coerce;
+mod datetime;
+mod expr;
+mod from;
+mod functions;
+mod label;
+mod listing;
+mod nested;
+mod operator;
+mod query;
+mod scope;
+mod select;
+mod set_operation;
+mod sql_type;
+mod subquery;
+mod table;
+mod text_columns;
+mod unnest;
+mod window;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
+use datafusion::sql::sqlparser::ast;
+use kiri_common::{Error, Result, SqlState, options};
+use kiri_exec::{Builtin, Function, Settings, types};
+
+use self::query::CommonTable;
+use self::scope::{Frame, Scope, ScopeColumn};
+use crate::syntax::too_complex;
+use crate::{Context, Parameters};
+
+/// Every later pass recurses over expressions and queries, on stacks of a known size.
+const MAX_DEPTH: usize = 1000;
+
+/// A query, ready to be optimized.
+#[derive(Clone, Debug)]
+pub struct Bound {
+    pub plan: LogicalPlan,
+    /// The result's columns as the client sees them. Names may repeat.
+    pub schema: SchemaRef,
+}
+
+/// An expression and its type.
+#[derive(Clone, Debug, PartialEq)]
+struct Typed {
+    expr: Expr,
+    data_type: DataType,
+    openness: Openness,
+}
+
+/// Whether a value that is text so far takes its type from where it is used.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Openness {
+    Settled,
+    /// A quoted literal.
+    Literal,
+    /// A parameter that nobody has given a type.
+    Parameter(usize),
+}
+
+impl Typed {
+    fn new(expr: Expr, data_type: DataType) -> Self {
+        Self { expr, data_type, openness: Openness::Settled }
+    }
+
+    fn literal(value: impl Into<ScalarValue>) -> Self {
+        let value = value.into();
+        Self::new(Expr::Literal(value.clone(), None), value.data_type())
+    }
+
+    fn text(text: impl Into<String>) -> Self {
+        Self::literal(ScalarValue::Utf8View(Some(text.into())))
+    }
+
+    fn null(data_type: &DataType) -> Result<Self> {
+        Ok(Self::literal(ScalarValue::try_new_null(data_type)?))
+    }
+
+    fn boolean(expr: Expr) -> Self {
+        Self::new(expr, DataType::Boolean)
+    }
+
+    fn family(&self) -> types::Family {
+        types::Family::of(&self.data_type)
+    }
+
+    /// Whether the context decides the type.
+    fn is_open(&self) -> bool {
+        self.openness != Openness::Settled || self.data_type.is_null()
+    }
+
+    fn as_literal(&self) -> Option<&ScalarValue> {
+        self.expr.as_literal()
+    }
+
+    fn as_text(&self) -> Option<&str> {
+        self.as_literal()?.try_as_str()?
+    }
+
+    fn type_name(&self) -> String {
+        if self.is_open() { "unknown".into() } else { types::type_name(&self.data_type) }
+    }
+}
+
+/// A plan, and what SQL calls its columns.
+struct Relation {
+    plan: LogicalPlan,
+    scope: Scope,
+}
+
+pub struct Binder<'a> {
+    context: &'a Context,
+    settings: Settings,
+    parameters: Parameters,
+    search_path: String,
+    /// The plan's column and relation names so far.
+    taken: HashSet<String>,
+    /// The queries that enclose the one being bound, and last that one.
+    frames: Vec<Frame>,
+    common_tables: Vec<Arc<CommonTable>>,
+    /// The views being expanded.
+    views: Vec<String>,
+    depth: usize,
+}
+
+impl<'a> Binder<'a> {
+    pub fn new(context: &'a Context, parameters: Parameters) -> Result<Self> {
+        Ok(Self {
+            context,
+            settings: Settings::from_options(&context.options)?,
+            parameters,
+            search_path: context.options.text(options::SEARCH_PATH).to_owned(),
+            taken: HashSet::new(),
+            frames: Vec::new(),
+            common_tables: Vec::new(),
+            views: Vec::new(),
+            depth: 0,
+        })
+    }
+
+    pub fn bind(&mut self, query: &ast::Query) -> Result<Bound> {
+        let relation = self.query(query, false)?;
+        self.finish(relation)
+    }
+
+    /// The parameters, with the types that binding inferred.
+    pub fn into_parameters(self) -> Parameters {
+        self.parameters
+    }
+
+    fn finish(&mut self, relation: Relation) -> Result<Bound> {
+        let Relation { plan, scope } = self.settle_columns(relation)?;
+        let columns: Vec<_> = scope.visible().collect();
+        let fields: Vec<_> = columns
+            .iter()
+            .map(|column| Field::new(&column.name, column.value.data_type.clone(), true))
+            .collect();
+        let plan = text_columns::push_items_into_scans(plan)?;
+        let (plan, _) =
+            self.project(plan, columns.iter().map(|column| (column.name.as_str(), &column.value)))?;
+        Ok(Bound { plan, schema: Arc::new(Schema::new(fields)) })
+    }
+
+    /// Runs `bind` one level deeper.
+    fn nested<T>(&mut self, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        self.context.activity.check()?;
+        if self.depth >= MAX_DEPTH {
+            return Err(too_complex());
+        }
+        self.depth += 1;
+        let result = bind(self);
+        self.depth -= 1;
+        result
+    }
+
+    /// A name like `wanted` that nothing else in the plan has.
+    fn fresh_name(&mut self, wanted: &str) -> String {
+        // DataFusion makes up names that begin so.
+        let wanted = if wanted.is_empty() || wanted.starts_with("__") || wanted == "mark" {
+            format!("c_{wanted}")
+        } else {
+            wanted.to_owned()
+        };
+        let numbers = (2..10).chain(self.taken.len()..);
+        let mut names = std::iter::once(wanted.clone())
+            .chain(numbers.map(|number| format!("{wanted}#{number}")));
+        names.find(|name| self.taken.insert(name.clone())).unwrap_or_default()
+    }
+
+    /// Stands for a column that an operator yet to be added will make.
+    fn fresh_column(&mut self, wanted: &str, data_type: DataType) -> (String, Typed) {
+        let name = self.fresh_name(wanted);
+        (
+            name.clone(),
+            Typed::new(Expr::Column(datafusion::common::Column::new_unqualified(name)), data_type),
+        )
+    }
+
+    /// Projects `values`, and gives the columns that then hold them. A plain column keeps its name.
+    fn project<'v>(
+        &mut self,
+        plan: LogicalPlan,
+        values: impl IntoIterator<Item = (&'v str, &'v Typed)>,
+    ) -> Result<(LogicalPlan, Vec<Typed>)> {
+        let (mut exprs, mut columns, mut passed) = (Vec::new(), Vec::new(), HashSet::new());
+        for (label, value) in values {
+            if value.expr.try_as_col().is_some_and(|column| passed.insert(&column.name)) {
+                exprs.push(value.expr.clone());
+                columns.push(value.clone());
+            } else {
+                let (name, column) = self.fresh_column(label, value.data_type.clone());
+                exprs.push(value.expr.clone().alias(name));
+                columns.push(column);
+            }
+        }
+        Ok((projection(plan, exprs)?, columns))
+    }
+
+    /// Gives the columns that are still of unknown type the type text.
+    fn settle_columns(&mut self, mut relation: Relation) -> Result<Relation> {
+        if !relation.scope.columns.iter().any(|column| column.value.data_type.is_null()) {
+            return Ok(relation);
+        }
+        let values = relation
+            .scope
+            .columns
+            .iter()
+            .map(|column| self.settle(column.value.clone()))
+            .collect::<Result<Vec<_>>>()?;
+        let (plan, values) = self.project(
+            relation.plan,
+            relation.scope.columns.iter().map(|column| column.name.as_str()).zip(&values),
+        )?;
+        relation
+            .scope
+            .columns
+            .iter_mut()
+            .zip(values)
+            .for_each(|(column, value)| column.value = value);
+        Ok(Relation { plan, scope: relation.scope })
+    }
+
+    fn builtin(
+        &self,
+        function: Function,
+        args: impl IntoIterator<Item = Typed>,
+        returns: DataType,
+    ) -> Typed {
+        let builtin = Builtin { function, returns: returns.clone(), settings: self.settings };
+        Typed::new(builtin.call(args.into_iter().map(|arg| arg.expr).collect()), returns)
+    }
+
+    fn frame(&mut self) -> Result<&mut Frame> {
+        self.frames.last_mut().ok_or_else(|| Error::internal("an expression outside any query"))
+    }
+}
+
+fn projection(plan: LogicalPlan, exprs: Vec<Expr>) -> Result<LogicalPlan> {
+    Ok(LogicalPlan::Projection(Projection::try_new(exprs, Arc::new(plan))?))
+}
+
+/// `plan` with more columns.
+fn extend(plan: LogicalPlan, more: impl IntoIterator<Item = Expr>) -> Result<LogicalPlan> {
+    let exprs: Vec<_> = plan.schema().columns().into_iter().map(Expr::Column).chain(more).collect();
+    if exprs.len() == plan.schema().fields().len() { Ok(plan) } else { projection(plan, exprs) }
+}
+
+fn syntax_error(message: impl Into<String>) -> Error {
+    Error::new(SqlState::SYNTAX_ERROR, message)
+}
+
+/// Fails with `0A000` for the first of `features` that is present.
+fn refuse<const N: usize>(features: [(bool, &str); N]) -> Result<()> {
+    features
+        .iter()
+        .find(|(present, _)| *present)
+        .map_or(Ok(()), |(_, what)| Err(Error::unsupported(what)))
+}
+
+impl Relation {
+    fn new(plan: LogicalPlan, columns: impl IntoIterator<Item = (String, Typed)>) -> Self {
+        Self {
+            plan,
+            scope: Scope {
+                columns: columns
+                    .into_iter()
+                    .map(|(name, value)| ScopeColumn::new(name, value))
+                    .collect(),
+            },
+        }
+    }
+}

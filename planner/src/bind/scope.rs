@@ -1,0 +1,314 @@
+//! Name resolution: which column an identifier means.
+
+use std::sync::Arc;
+
+use arrow::datatypes::Field;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::logical_expr::Expr;
+use datafusion::sql::sqlparser::ast::{self, Ident};
+use kiri_common::{Error, Result, SqlState, same_name};
+use kiri_exec::types;
+
+use super::unnest::Expansion;
+use super::{Binder, Typed};
+use crate::syntax::{folded, located};
+
+#[derive(Clone, Debug)]
+pub(super) struct ScopeColumn {
+    /// The alias of its table.
+    pub relation: Option<String>,
+    pub name: String,
+    pub value: Typed,
+    pub reach: Reach,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Reach {
+    Visible,
+    /// `filename` and its kin: left out of `*`, and second to any other column of that name.
+    Implicit,
+    /// One side of a `USING` column, which only its table's alias still reaches.
+    Qualified,
+}
+
+impl ScopeColumn {
+    pub fn new(name: String, value: Typed) -> Self {
+        Self { relation: None, name, value, reach: Reach::Visible }
+    }
+
+    fn is_in(&self, relation: &Ident) -> bool {
+        self.relation.as_ref().is_some_and(|own| same_name(own, &relation.value))
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Scope {
+    pub columns: Vec<ScopeColumn>,
+}
+
+/// The items that `ident` names: those spelled exactly so, or failing that, in any case.
+pub(super) fn matching<T>(
+    ident: &Ident,
+    items: impl Iterator<Item = T>,
+    name: impl Fn(&T) -> &str,
+) -> Vec<T> {
+    let mut found: Vec<T> = items.filter(|item| same_name(name(item), &ident.value)).collect();
+    if let Some(exact) = [ident.value.clone(), folded(ident)]
+        .into_iter()
+        .find(|exact| found.iter().any(|item| name(item) == exact))
+    {
+        found.retain(|item| name(item) == exact);
+    }
+    found
+}
+
+pub(super) fn ambiguous(ident: &Ident) -> Error {
+    located(
+        Error::new(
+            SqlState::AMBIGUOUS_COLUMN,
+            format!("column reference \"{}\" is ambiguous", ident.value),
+        ),
+        ident.span,
+    )
+}
+
+impl Scope {
+    pub fn visible(&self) -> impl Iterator<Item = &ScopeColumn> {
+        self.columns.iter().filter(|column| column.reach == Reach::Visible)
+    }
+
+    /// What `relation.*` stands for, if there is such a relation.
+    pub fn of_relation(&self, relation: &Ident) -> Option<Vec<&ScopeColumn>> {
+        let own: Vec<_> = self.columns.iter().filter(|column| column.is_in(relation)).collect();
+        (!own.is_empty())
+            .then(|| own.into_iter().filter(|column| column.reach != Reach::Implicit).collect())
+    }
+
+    /// The position of the column `name`, of `relation` if one is given.
+    pub fn position(&self, relation: Option<&Ident>, name: &Ident) -> Result<Option<usize>> {
+        for implicit in [false, true] {
+            let reachable = self.columns.iter().enumerate().filter(|(_, column)| {
+                (column.reach == Reach::Implicit) == implicit
+                    && relation
+                        .map_or(column.reach != Reach::Qualified, |relation| column.is_in(relation))
+            });
+            match matching(name, reachable, |(_, column)| &column.name)[..] {
+                [] => {}
+                [(position, _)] => return Ok(Some(position)),
+                _ => return Err(ambiguous(name)),
+            }
+        }
+        Ok(None)
+    }
+
+    fn find(&self, relation: Option<&Ident>, name: &Ident) -> Result<Option<Typed>> {
+        if let Some(position) = self.position(relation, name)? {
+            return Ok(Some(self.columns[position].value.clone()));
+        }
+        // Any depth may be named, as in Drill. Below the deepest folder there is only NULL.
+        let is_depth = name
+            .value
+            .to_ascii_lowercase()
+            .strip_prefix("dir")
+            .is_some_and(|depth| depth.parse::<u16>().is_ok());
+        let has_files = || {
+            self.columns.iter().any(|column| {
+                column.reach == Reach::Implicit
+                    && relation.is_none_or(|relation| column.is_in(relation))
+            })
+        };
+        (is_depth && has_files()).then(|| Typed::null(&types::TEXT)).transpose()
+    }
+
+    /// The column that a dotted name starts with, and the members that follow it.
+    fn find_path<'p>(&self, path: &'p [Ident]) -> Result<Option<(Typed, &'p [Ident])>> {
+        let under = |skipped: usize| match path.get(skipped..) {
+            Some([relation, name, members @ ..]) => {
+                Ok(self.find(Some(relation), name)?.map(|found| (found, members)))
+            }
+            _ => Ok::<_, Error>(None),
+        };
+        let Some((name, members)) = path.split_first() else { return Ok(None) };
+        if let Some(found) = under(0)? {
+            return Ok(Some(found));
+        }
+        if let Some(found) =
+            self.find(None, name)?.filter(|found| members.is_empty() || found.family().is_nested())
+        {
+            return Ok(Some((found, members)));
+        }
+        // A schema may stand before the table.
+        let is_schema = |length| {
+            path.get(..length).is_some_and(|name| crate::catalog::Schema::find(name).is_ok())
+        };
+        [2, 1].into_iter().find(|length| is_schema(*length)).map_or(Ok(None), under)
+    }
+
+    /// Gives every column the table alias `name`, and the first ones the names in `columns`.
+    pub fn rename(&mut self, name: &str, columns: &[String]) -> Result<()> {
+        let available = self.visible().count();
+        if columns.len() > available {
+            let message = format!(
+                "table \"{name}\" has {available} columns available but {} columns specified",
+                columns.len()
+            );
+            return Err(Error::new(SqlState::INVALID_COLUMN_REFERENCE, message));
+        }
+        self.columns.retain(|column| column.reach != Reach::Qualified);
+        let mut names = columns.iter();
+        for column in &mut self.columns {
+            column.relation = Some(name.to_owned());
+            if let Some(new) = (column.reach == Reach::Visible).then(|| names.next()).flatten() {
+                column.name.clone_from(new);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Where in a query an expression stands, which decides what it may hold.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Clause {
+    /// The select list and ORDER BY.
+    Select,
+    Having,
+    Where,
+    WindowArguments,
+    /// Anywhere else, by the name that errors give it.
+    Plain(&'static str),
+}
+
+impl Clause {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Select => "the select list",
+            Self::Having => "HAVING",
+            Self::Where => "WHERE",
+            Self::WindowArguments => "window functions",
+            Self::Plain(name) => name,
+        }
+    }
+}
+
+/// One query being bound. Calls that need an operator of their own are collected here, and a
+/// column stands in for each.
+pub(super) struct Frame {
+    pub scope: Scope,
+    pub clause: Clause,
+    /// Output names, which HAVING and ORDER BY expressions may use where no column has the name.
+    pub aliases: Scope,
+    pub aggregates: Vec<(Expr, String)>,
+    pub windows: Vec<(Expr, String)>,
+    pub expansions: Vec<Expansion>,
+    pub named_windows: Vec<ast::NamedWindowDefinition>,
+}
+
+impl Frame {
+    pub fn new(scope: Scope, clause: Clause) -> Self {
+        let (aggregates, windows, expansions, named_windows) = Default::default();
+        Self {
+            scope,
+            clause,
+            aliases: Scope::default(),
+            aggregates,
+            windows,
+            expansions,
+            named_windows,
+        }
+    }
+}
+
+/// `value`, which is over the columns of `scope`, as a subquery refers to it.
+pub(super) fn as_outer(value: Typed, scope: &Scope) -> Result<Typed> {
+    let expr = value.expr.transform_up(|expr| {
+        let Some(own) = scope
+            .columns
+            .iter()
+            .find(|column| matches!(expr, Expr::Column(_)) && column.value.expr == expr)
+        else {
+            return Ok(Transformed::no(expr));
+        };
+        let Expr::Column(column) = expr else { return Ok(Transformed::no(expr)) };
+        let field = Arc::new(Field::new(&column.name, own.value.data_type.clone(), true));
+        Ok(Transformed::yes(Expr::OuterReferenceColumn(field, column)))
+    });
+    Ok(Typed { expr: expr.data()?, ..value })
+}
+
+impl Binder<'_> {
+    /// Runs `bind` with `frame` as the innermost, and gives the frame back.
+    pub(super) fn within<T>(
+        &mut self,
+        frame: Frame,
+        bind: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<(T, Frame)> {
+        self.frames.push(frame);
+        let result = bind(self);
+        let frame = self.frames.pop().ok_or_else(|| Error::internal("a frame went missing"))?;
+        Ok((result?, frame))
+    }
+
+    /// Runs `bind` with the innermost frame in `clause`.
+    pub(super) fn in_clause<T>(
+        &mut self,
+        clause: Clause,
+        bind: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let before = std::mem::replace(&mut self.frame()?.clause, clause);
+        let result = bind(self);
+        self.frame()?.clause = before;
+        result
+    }
+
+    /// A column, or a member of one.
+    pub(super) fn path(&mut self, path: &[Ident]) -> Result<Typed> {
+        let mut found = None;
+        for (distance, frame) in self.frames.iter().rev().enumerate() {
+            found = match frame.scope.find_path(path)? {
+                Some((value, members)) if distance > 0 => {
+                    Some((as_outer(value, &frame.scope)?, members))
+                }
+                None if distance == 0 => frame.aliases.find_path(path)?,
+                other => other,
+            };
+            if found.is_some() {
+                break;
+            }
+        }
+        let (value, members) = found.ok_or_else(|| self.unknown_column(path))?;
+        members.iter().try_fold(value, |value, member| {
+            self.member(value, member).map_err(|error| located(error, member.span))
+        })
+    }
+
+    fn unknown_column(&self, path: &[Ident]) -> Error {
+        let all = || self.frames.iter().rev().flat_map(|frame| &frame.scope.columns);
+        let (shown, name, span) = match path {
+            [] => return Error::internal("an empty name"),
+            [name] => (format!("\"{}\"", name.value), name, name.span),
+            [relation, name, ..] if all().any(|column| column.is_in(relation)) => {
+                (format!("{}.{}", relation.value, name.value), name, relation.span)
+            }
+            [relation, ..] => {
+                let message = format!("missing FROM-clause entry for table \"{}\"", relation.value);
+                return located(Error::new(SqlState::UNDEFINED_TABLE, message), relation.span);
+            }
+        };
+        let mut error =
+            Error::new(SqlState::UNDEFINED_COLUMN, format!("column {shown} does not exist"));
+        let visible: Vec<_> = all()
+            .filter(|column| column.reach == Reach::Visible)
+            .map(|column| column.name.as_str())
+            .collect();
+        if visible.contains(&"columns") {
+            error = error.hint("A text file that has no header, or whose columns array is named, has only columns[0], columns[1] and so on.");
+        } else if !visible.is_empty() {
+            let more = if visible.len() > 20 { ", and more" } else { "" };
+            error = error.hint(format!(
+                "The columns are {}{more}.",
+                visible[..visible.len().min(20)].join(", ")
+            ));
+        }
+        located(error.suggest(&name.value, all().map(|column| column.name.as_str())), span)
+    }
+}

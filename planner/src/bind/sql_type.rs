@@ -1,0 +1,153 @@
+//! Type names, and explicit casts to them.
+
+use arrow::datatypes::DataType;
+use datafusion::sql::sqlparser::ast::{
+    self, ArrayElemTypeDef, CharacterLength, ExactNumberInfo, TimezoneInfo,
+};
+use kiri_common::{Error, Result, SqlState};
+use kiri_exec::Function;
+use kiri_exec::types::{self, Base, Family, NUMERIC, TEXT};
+
+use super::{Binder, Typed};
+
+fn decimal(info: &ExactNumberInfo) -> Result<DataType> {
+    let (precision, scale) = match *info {
+        ExactNumberInfo::None => return Ok(NUMERIC),
+        ExactNumberInfo::Precision(precision) => (precision, 0),
+        ExactNumberInfo::PrecisionAndScale(precision, scale) => (precision, scale),
+    };
+    match (precision, u64::try_from(scale)) {
+        (0, _) => Err(Error::new(
+            SqlState::INVALID_PARAMETER_VALUE,
+            "NUMERIC precision 0 must be at least 1",
+        )),
+        (..=76, Ok(scale)) if scale <= precision.min(38) => {
+            Ok(types::canonical(&DataType::Decimal256(precision as u8, scale as i8)))
+        }
+        _ => Err(Error::unsupported(format_args!("numeric({precision},{scale})"))
+            .detail("The precision is at most 76, and the scale from 0 to 38.")),
+    }
+}
+
+fn resolve(sql: &ast::DataType) -> Result<DataType> {
+    use ast::DataType as T;
+    let zoned = |zone: &TimezoneInfo| matches!(zone, TimezoneInfo::WithTimeZone | TimezoneInfo::Tz);
+    Ok(match sql {
+        T::Bool | T::Boolean => DataType::Boolean,
+        T::TinyInt(_) | T::SmallInt(_) | T::Int2(_) => DataType::Int16,
+        T::Int(_) | T::Integer(_) | T::Int4(_) => DataType::Int32,
+        T::BigInt(_) | T::Int8(_) => DataType::Int64,
+        T::Real | T::Float4 | T::Float(ExactNumberInfo::Precision(..=24)) => DataType::Float32,
+        T::Float(_) | T::Float8 | T::Double(_) | T::DoublePrecision => DataType::Float64,
+        T::Numeric(info) | T::Decimal(info) | T::Dec(info) => decimal(info)?,
+        T::Text
+        | T::String(_)
+        | T::Varchar(_)
+        | T::CharacterVarying(_)
+        | T::CharVarying(_)
+        | T::Char(_)
+        | T::Character(_) => TEXT,
+        T::Bytea | T::Varbinary(_) | T::Binary(None) => types::BYTES,
+        T::Date => DataType::Date32,
+        T::Time(None | Some(6), zone) if !zoned(zone) => types::TIME,
+        T::Timestamp(None | Some(6), zone) => {
+            if zoned(zone) {
+                types::timestamptz()
+            } else {
+                types::TIMESTAMP
+            }
+        }
+        T::Interval { fields: None, precision: None } => types::INTERVAL,
+        T::Array(
+            ArrayElemTypeDef::SquareBracket(element, _) | ArrayElemTypeDef::AngleBracket(element),
+        ) if length(element).is_none() => types::array_of(resolve(element)?, Base::One),
+        T::Custom(name, modifiers) if modifiers.is_empty() => match name
+            .to_string()
+            .to_ascii_lowercase()
+            .replace('"', "")
+            .trim_start_matches("pg_catalog.")
+        {
+            "text" | "varchar" | "bpchar" | "name" => TEXT,
+            "bool" => DataType::Boolean,
+            "int2" => DataType::Int16,
+            "int4" => DataType::Int32,
+            "int8" | "oid" => DataType::Int64,
+            "float4" => DataType::Float32,
+            "float8" => DataType::Float64,
+            "numeric" => NUMERIC,
+            "date" => DataType::Date32,
+            "money" | "inet" | "cidr" | "xml" | "timetz" | "regtype" | "regproc"
+            | "regnamespace" => {
+                return Err(Error::unsupported(format_args!("the type {name}")));
+            }
+            other => {
+                return Err(Error::new(
+                    SqlState::UNDEFINED_OBJECT,
+                    format!("type \"{other}\" does not exist"),
+                ));
+            }
+        },
+        other => {
+            return Err(Error::unsupported(format_args!(
+                "the type {}",
+                other.to_string().to_lowercase()
+            )));
+        }
+    })
+}
+
+/// The most characters that a text type holds.
+fn length(sql: &ast::DataType) -> Option<u64> {
+    use ast::DataType as T;
+    match sql {
+        T::Char(None) | T::Character(None) => Some(1),
+        T::Varchar(Some(limit))
+        | T::CharacterVarying(Some(limit))
+        | T::CharVarying(Some(limit))
+        | T::Char(Some(limit))
+        | T::Character(Some(limit)) => {
+            if let CharacterLength::IntegerLength { length, .. } = limit {
+                Some(*length)
+            } else {
+                None
+            }
+        }
+        _ => None,
+    }
+}
+
+impl Binder<'_> {
+    /// `CAST(value AS sql)`. With `or_null`, a value that cannot be cast gives NULL.
+    pub(super) fn cast(
+        &mut self,
+        value: Typed,
+        sql: &ast::DataType,
+        or_null: bool,
+    ) -> Result<Typed> {
+        let mut to = resolve(sql)?;
+        if let (Some((element, _)), Some((_, base))) =
+            (types::array_parts(&to), types::array_parts(&value.data_type))
+        {
+            to = types::array_of(element.clone(), base);
+        }
+        let value = match () {
+            () if or_null => {
+                let value = self.settle(value)?;
+                self.builtin(Function::TryCast, [value], to)
+            }
+            // A bare `numeric` keeps the digits that the value has.
+            () if to == NUMERIC && (value.family().is_exact() || value.as_text().is_some()) => {
+                self.exact(value)?
+            }
+            () => self.convert(value, &to)?,
+        };
+        Ok(match length(sql).filter(|_| value.family() == Family::Text) {
+            Some(length) => self.builtin(
+                Function::Clip,
+                [value, Typed::literal(i32::try_from(length).unwrap_or(i32::MAX))],
+                TEXT,
+            ),
+            None => value,
+        })
+    }
+}

@@ -1,0 +1,234 @@
+//! Subqueries in expressions, put in the forms that DataFusion turns into correct joins.
+//!
+//! It gets IN right only as a whole conjunct of WHERE, where NULL and FALSE mean the same.
+//! Everywhere else the three-valued result is spelled out with EXISTS.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{Column, Spans};
+use datafusion::functions_aggregate::count::count;
+use datafusion::functions_aggregate::first_last::first_value;
+use datafusion::logical_expr::expr::{Exists, InSubquery};
+use datafusion::logical_expr::{Aggregate, Expr, Filter, LogicalPlan, Operator, Subquery};
+use datafusion::sql::sqlparser::ast::{self, BinaryOperator, UnaryOperator};
+use kiri_common::{Error, Result};
+use kiri_exec::Function;
+
+use super::operator::{balanced, chain};
+use super::scope::{Clause, as_outer};
+use super::{Binder, Relation, Typed, projection, syntax_error};
+
+pub(super) fn subquery(plan: LogicalPlan) -> Subquery {
+    Subquery {
+        outer_ref_columns: plan.all_out_ref_exprs(),
+        subquery: Arc::new(plan),
+        spans: Spans::new(),
+    }
+}
+
+fn subquery_of(expr: &Expr) -> Option<&Subquery> {
+    match expr {
+        Expr::ScalarSubquery(subquery)
+        | Expr::Exists(Exists { subquery, .. })
+        | Expr::InSubquery(InSubquery { subquery, .. }) => Some(subquery),
+        _ => None,
+    }
+}
+
+pub(super) fn has_subquery(expr: &Expr) -> bool {
+    expr.exists(|inner| Ok(subquery_of(inner).is_some())).unwrap_or(true)
+}
+
+/// The columns of enclosing queries that `expr` uses, if it is a subquery.
+pub(super) fn outer_columns(expr: &Expr) -> Vec<Column> {
+    let outer = subquery_of(expr).into_iter().flat_map(|subquery| &subquery.outer_ref_columns);
+    outer
+        .filter_map(|used| {
+            if let Expr::OuterReferenceColumn(_, column) = used {
+                Some(column.clone())
+            } else {
+                None
+            }
+        })
+        .collect()
+}
+
+pub(super) fn filter(plan: LogicalPlan, condition: Expr) -> Result<LogicalPlan> {
+    Ok(LogicalPlan::Filter(Filter::try_new(condition, Arc::new(plan))?))
+}
+
+impl Binder<'_> {
+    /// A subquery and its `width` values.
+    fn subquery_values(
+        &mut self,
+        query: &ast::Query,
+        width: usize,
+    ) -> Result<(LogicalPlan, Vec<Typed>)> {
+        let relation = self.query(query, false)?;
+        let Relation { plan, scope } = self.settle_columns(relation)?;
+        match scope.columns.len() {
+            found if found == width => {
+                Ok((plan, scope.columns.into_iter().map(|column| column.value).collect()))
+            }
+            _ if width == 1 => Err(syntax_error("subquery must return only one column")),
+            _ => Err(syntax_error("subquery has the wrong number of columns")),
+        }
+    }
+
+    /// `plan` with `value` as its only column, under a new name.
+    fn only(&mut self, plan: LogicalPlan, value: Expr) -> Result<Subquery> {
+        Ok(subquery(projection(plan, vec![value.alias(self.fresh_name("value"))])?))
+    }
+
+    fn count_rows(&mut self) -> (Expr, Typed) {
+        let (name, column) = self.fresh_column("count", DataType::Int64);
+        (count(Typed::literal(1i64).expr).alias(name), column)
+    }
+
+    pub(super) fn scalar_subquery(&mut self, query: &ast::Query) -> Result<Typed> {
+        let (mut plan, mut values) = self.subquery_values(query, 1)?;
+        let mut value =
+            values.pop().ok_or_else(|| Error::internal("a subquery lost its column"))?;
+        // It is going to be joined, and a second row would repeat the outer row instead of failing.
+        if plan.max_rows().is_none_or(|rows| rows > 1) {
+            let ((counted, rows), (name, first)) =
+                (self.count_rows(), self.fresh_column("first", value.data_type.clone()));
+            let aggregates = vec![counted, first_value(value.expr, Vec::new()).alias(name)];
+            plan =
+                LogicalPlan::Aggregate(Aggregate::try_new(Arc::new(plan), Vec::new(), aggregates)?);
+            value = self.builtin(Function::Single, [rows, first], value.data_type);
+        }
+        Ok(Typed::new(Expr::ScalarSubquery(self.only(plan, value.expr)?), value.data_type))
+    }
+
+    fn has_rows(&mut self, plan: LogicalPlan) -> Result<Expr> {
+        let is_correlated = !plan.all_out_ref_exprs().is_empty();
+        if is_correlated
+            && matches!(
+                self.frame()?.clause,
+                Clause::Where | Clause::Having | Clause::Plain("JOIN conditions")
+            )
+        {
+            return Ok(Expr::Exists(Exists::new(subquery(plan), false)));
+        }
+        let plan = if is_correlated {
+            plan
+        } else {
+            datafusion::logical_expr::LogicalPlanBuilder::new(plan).limit(0, Some(1))?.build()?
+        };
+        let (counted, rows) = self.count_rows();
+        let plan =
+            LogicalPlan::Aggregate(Aggregate::try_new(Arc::new(plan), Vec::new(), vec![counted])?);
+        Ok(Expr::ScalarSubquery(self.only(plan, rows.expr)?).gt(Typed::literal(0i64).expr))
+    }
+
+    pub(super) fn exists(&mut self, query: &ast::Query, negated: bool) -> Result<Typed> {
+        let plan = self.query(query, false)?.plan;
+        let found = self.has_rows(plan)?;
+        Ok(Typed::boolean(if negated { !found } else { found }))
+    }
+
+    /// The rows of `query`, and the test of each against `left` from within the subquery.
+    fn matched_against(
+        &mut self,
+        left: &[Typed],
+        op: Operator,
+        query: &ast::Query,
+    ) -> Result<(LogicalPlan, Vec<Typed>, Expr)> {
+        if left.iter().any(|value| has_subquery(&value.expr)) {
+            return Err(Error::unsupported("comparing one subquery with the rows of another here"));
+        }
+        let scope = self.frame()?.scope.clone();
+        let outer =
+            left.iter().map(|value| as_outer(value.clone(), &scope)).collect::<Result<Vec<_>>>()?;
+        if outer.iter().any(|value| value.expr.any_column_refs()) {
+            return Err(Error::unsupported(
+                "comparing an aggregate with the rows of a subquery here",
+            ));
+        }
+        let (plan, values) = self.subquery_values(query, left.len())?;
+        let test = self.compare_rows(outer, op, values.clone())?;
+        Ok((plan, values, test))
+    }
+
+    /// `left op ANY (query)`, which is NULL when no row passes but one might have.
+    pub(super) fn any_of_subquery(
+        &mut self,
+        left: &ast::Expr,
+        op: Operator,
+        query: &ast::Query,
+    ) -> Result<Expr> {
+        let left = self.row(left)?;
+        // Each use is bound anew, so that its columns have names of their own.
+        let (plan, _, test) = self.matched_against(&left, op, query)?;
+        let passes = self.has_rows(filter(plan, test)?)?;
+        let (plan, values, test) = self.matched_against(&left, op, query)?;
+        let unknown = match (&left[..], &values[..]) {
+            ([left], [value]) => {
+                let has_null = self.has_rows(filter(plan, value.expr.clone().is_null())?)?;
+                let has_any = self.query(query, false).and_then(|all| self.has_rows(all.plan))?;
+                has_null.or(left.expr.clone().is_null().and(has_any))
+            }
+            _ => self.has_rows(filter(plan, test.is_null())?)?,
+        };
+        Ok(self
+            .choose(
+                vec![(passes, Typed::literal(true)), (unknown, Typed::null(&DataType::Boolean)?)],
+                Typed::literal(false),
+            )?
+            .expr)
+    }
+
+    /// `left [NOT] IN (query)` where only TRUE matters.
+    fn membership(&mut self, left: &ast::Expr, query: &ast::Query, negated: bool) -> Result<Expr> {
+        let left = self.row(left)?;
+        if let [single] = &left[..] {
+            let (plan, values) = self.subquery_values(query, 1)?;
+            // The join that allows for NULL in NOT IN takes one key and no other condition.
+            if !negated || (plan.all_out_ref_exprs().is_empty() && single.expr.any_column_refs()) {
+                let mut sides = self
+                    .comparable([single.clone()].into_iter().chain(values).collect(), "=")?
+                    .into_iter()
+                    .map(|side| side.expr);
+                let (left, value) = sides
+                    .next()
+                    .zip(sides.next())
+                    .ok_or_else(|| Error::internal("IN lost an operand"))?;
+                return Ok(Expr::InSubquery(InSubquery::new(
+                    Box::new(left),
+                    self.only(plan, value)?,
+                    negated,
+                )));
+            }
+        }
+        let (plan, _, test) = self.matched_against(&left, Operator::Eq, query)?;
+        let found =
+            self.has_rows(filter(plan, if negated { test.is_not_false() } else { test })?)?;
+        Ok(if negated { !found } else { found })
+    }
+
+    /// The condition of WHERE, HAVING or ON.
+    pub(super) fn search_condition(&mut self, sql: &ast::Expr, what: &str) -> Result<Expr> {
+        let mut conjuncts = Vec::new();
+        for conjunct in chain(sql, &BinaryOperator::And) {
+            let (mut inner, mut flipped) = (conjunct, false);
+            while let ast::Expr::Nested(next)
+            | ast::Expr::UnaryOp { op: UnaryOperator::Not, expr: next } = inner
+            {
+                (flipped, inner) = (flipped ^ !matches!(inner, ast::Expr::Nested(_)), next);
+            }
+            conjuncts.push(match inner {
+                ast::Expr::InSubquery { expr, subquery, negated } => {
+                    self.membership(expr, subquery, *negated != flipped)?
+                }
+                _ => {
+                    let value = self.expr(conjunct)?;
+                    self.condition(value, what)?
+                }
+            });
+        }
+        Ok(balanced(conjuncts, Operator::And))
+    }
+}

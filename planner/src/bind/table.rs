@@ -1,0 +1,276 @@
+//! Named tables: files, views, system tables and `table(...)`.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::DataType;
+use datafusion::catalog::TableProvider;
+use datafusion::common::TableReference;
+use datafusion::datasource::{MemTable, provider_as_source};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+use datafusion::sql::sqlparser::ast::{
+    self, FunctionArg, FunctionArgExpr, FunctionArguments, Ident,
+};
+use kiri_common::{Error, Result, SqlState};
+use kiri_connectors::{FileScan, ScanColumn, Table, TableRef, View, Workspace};
+use kiri_exec::types::TEXT;
+
+use super::scope::{Clause, Frame, Reach, Scope};
+use super::{Binder, Relation, Typed, projection, syntax_error};
+use crate::catalog::{self, Schema};
+use crate::syntax::{Statement, located, parse};
+
+pub(super) fn name_parts(name: &ast::ObjectName) -> Vec<Ident> {
+    name.0.iter().filter_map(|part| part.as_ident().cloned()).collect()
+}
+
+/// What a name in FROM turned out to be.
+enum Found {
+    Files(Table),
+    View(String, View),
+    Rows(RecordBatch),
+}
+
+impl Binder<'_> {
+    fn find(
+        &mut self,
+        name: &[Ident],
+        arguments: BTreeMap<String, String>,
+        as_columns: bool,
+    ) -> Result<Found> {
+        let context = self.context;
+        let candidates = catalog::candidates(name, &self.search_path)?;
+        for (schema, path) in &candidates {
+            let found = match *schema {
+                Schema::Sys => catalog::sys_table(path, context)?.map(Found::Rows),
+                Schema::Files(workspace) => {
+                    match context.storage.view(workspace, path)?.filter(|_| arguments.is_empty()) {
+                        Some(view) => Some(Found::View(
+                            format!("{}.{}", workspace.name(), path.trim_matches('/')),
+                            view,
+                        )),
+                        None => {
+                            let reference = TableRef {
+                                workspace,
+                                path: path.clone(),
+                                arguments: arguments.clone(),
+                                as_columns,
+                            };
+                            context
+                                .storage
+                                .open_table(&reference, &context.options, &context.activity)?
+                                .map(Found::Files)
+                        }
+                    }
+                }
+            };
+            if let Some(found) = found {
+                return Ok(found);
+            }
+        }
+        Err(match candidates.first() {
+            Some((Schema::Files(workspace), path)) => context.storage.not_found(*workspace, path),
+            _ => Error::new(
+                SqlState::UNDEFINED_TABLE,
+                format!(
+                    "relation \"{}\" does not exist",
+                    catalog::dotted(name, |part| part.value.clone())
+                ),
+            ),
+        })
+    }
+
+    /// A table by name, with the arguments of `table(...)` if there are any.
+    pub(super) fn named_table(
+        &mut self,
+        name: &[Ident],
+        arguments: BTreeMap<String, String>,
+        as_columns: bool,
+    ) -> Result<Relation> {
+        let at_name =
+            |error| name.first().map_or(Error::clone(&error), |first| located(error, first.span));
+        match self.find(name, arguments, as_columns).map_err(at_name)? {
+            Found::Files(table) => self.scan(Arc::new(table)),
+            Found::View(name, view) => self.view(name, &view).map_err(at_name),
+            Found::Rows(rows) => self.rows(rows),
+        }
+    }
+
+    /// The name and arguments in `table(name(key => value, ...))`.
+    pub(super) fn table_call(
+        &mut self,
+        call: &ast::Expr,
+    ) -> Result<(Vec<Ident>, BTreeMap<String, String>)> {
+        let malformed = || {
+            syntax_error("table() takes a path and named arguments")
+                .hint("Write table(dfs.`path`(type => 'text')).")
+        };
+        let (name, list) = match call {
+            ast::Expr::Nested(inner) => return self.table_call(inner),
+            ast::Expr::Function(ast::Function {
+                name,
+                args: FunctionArguments::List(list),
+                ..
+            }) => (name_parts(name), list),
+            _ => return Err(malformed()),
+        };
+        let mut arguments = BTreeMap::new();
+        for arg in &list.args {
+            let (FunctionArg::Named { name: key, arg: FunctionArgExpr::Expr(value), .. }
+            | FunctionArg::ExprNamed {
+                name: ast::Expr::Identifier(key),
+                arg: FunctionArgExpr::Expr(value),
+                ..
+            }) = arg
+            else {
+                return Err(malformed());
+            };
+            let (value, _) = self
+                .within(Frame::new(Scope::default(), Clause::Plain("table()")), |binder| {
+                    binder.expr(value)
+                })?;
+            let value = self.convert(value, &TEXT)?;
+            let text = self
+                .constant(&value, "an argument of table()")?
+                .try_as_str()
+                .flatten()
+                .map(String::from);
+            if arguments
+                .insert(key.value.to_ascii_lowercase(), text.ok_or_else(malformed)?)
+                .is_some()
+            {
+                return Err(located(
+                    syntax_error(format!("argument \"{}\" is given twice", key.value)),
+                    key.span,
+                ));
+            }
+        }
+        Ok((name, arguments))
+    }
+
+    /// The files that a statement such as ANALYZE names.
+    pub fn files(&mut self, factor: &ast::TableFactor) -> Result<Table> {
+        let (name, arguments) = match factor {
+            ast::TableFactor::TableFunction { expr, .. } => self.table_call(expr)?,
+            ast::TableFactor::Table { name, .. } => (name_parts(name), BTreeMap::new()),
+            _ => return Err(syntax_error("expected the name of a table")),
+        };
+        match self.find(&name, arguments, false)? {
+            Found::Files(table) => Ok(table),
+            _ => Err(Error::new(
+                SqlState::WRONG_OBJECT_TYPE,
+                format!(
+                    "\"{}\" is not a table of files",
+                    catalog::dotted(&name, |part| part.value.clone())
+                ),
+            )),
+        }
+    }
+
+    fn scan_of(
+        &mut self,
+        name: &str,
+        provider: Arc<dyn TableProvider>,
+    ) -> Result<(LogicalPlan, Vec<Typed>)> {
+        let plan = LogicalPlanBuilder::scan(
+            TableReference::bare(name),
+            provider_as_source(provider),
+            None,
+        )?
+        .build()?;
+        let columns = plan
+            .schema()
+            .iter()
+            .map(|found| Typed::new(Expr::Column(found.into()), found.1.data_type().clone()))
+            .collect();
+        Ok((plan, columns))
+    }
+
+    fn scan(&mut self, table: Arc<Table>) -> Result<Relation> {
+        let columns = table.columns.iter().map(|column| ScanColumn {
+            name: self.fresh_name(&column.name),
+            data_type: column.data_type.clone(),
+            source: column.source.clone(),
+        });
+        let provider =
+            FileScan::new(Arc::clone(&table), columns.collect(), self.context.options.clone());
+        let name = self.fresh_name("scan");
+        let (plan, values) = self.scan_of(&name, Arc::new(provider))?;
+        let mut relation =
+            Relation::new(plan, table.columns.iter().map(|column| column.name.clone()).zip(values));
+        for (bound, _) in relation
+            .scope
+            .columns
+            .iter_mut()
+            .zip(&table.columns)
+            .filter(|(_, column)| column.hidden)
+        {
+            bound.reach = Reach::Implicit;
+        }
+        Ok(relation)
+    }
+
+    /// A table of DataFusion's, whose columns need names of their own. With `only`, its one
+    /// column gets that name and type.
+    pub(super) fn provided(
+        &mut self,
+        name: &str,
+        provider: Arc<dyn TableProvider>,
+        only: Option<(&str, &DataType)>,
+    ) -> Result<Relation> {
+        let (schema, name) = (provider.schema(), self.fresh_name(name));
+        let (plan, values) = self.scan_of(&name, provider)?;
+        let (mut exprs, mut columns) = (Vec::new(), Vec::new());
+        for (field, value) in schema.fields().iter().zip(values) {
+            let (label, data_type) = only.unwrap_or((field.name(), field.data_type()));
+            let (name, column) = self.fresh_column(label, data_type.clone());
+            exprs.push(self.convert(value, data_type)?.expr.alias(name));
+            columns.push((label.to_owned(), column));
+        }
+        Ok(Relation::new(projection(plan, exprs)?, columns))
+    }
+
+    pub(super) fn rows(&mut self, rows: RecordBatch) -> Result<Relation> {
+        self.provided("rows", Arc::new(MemTable::try_new(rows.schema(), vec![vec![rows]])?), None)
+    }
+
+    /// A view sees nothing of the query that uses it.
+    fn view(&mut self, name: String, view: &View) -> Result<Relation> {
+        if self.views.contains(&name) {
+            return Err(Error::new(
+                SqlState::INVALID_OBJECT_DEFINITION,
+                format!("view \"{name}\" refers to itself"),
+            ));
+        }
+        self.views.push(name.clone());
+        let outer = (
+            std::mem::take(&mut self.frames),
+            std::mem::take(&mut self.common_tables),
+            std::mem::replace(&mut self.search_path, view.search_path.clone()),
+        );
+        let bound = parse(&view.sql).and_then(|statements| match &statements[..] {
+            [Statement::Query(query)] => self.query(query, false),
+            _ => Err(Error::new(SqlState::DATA_CORRUPTED, "its definition is not a query")),
+        });
+        (self.frames, self.common_tables, self.search_path) = outer;
+        self.views.pop();
+        let renamed = bound.and_then(|mut relation| {
+            relation.scope.rename(&name, &view.columns).map(|()| relation)
+        });
+        self.settle_columns(
+            renamed.map_err(|error| error.unlocated().context(format_args!("view \"{name}\"")))?,
+        )
+    }
+
+    /// Binds the query of a view that is about to be stored, which must not lead back to it.
+    pub fn bind_view(
+        &mut self,
+        workspace: Workspace,
+        path: &str,
+        query: &ast::Query,
+    ) -> Result<super::Bound> {
+        self.views.push(format!("{}.{}", workspace.name(), path.trim_matches('/')));
+        self.bind(query)
+    }
+}

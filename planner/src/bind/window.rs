@@ -1,0 +1,229 @@
+//! Window functions.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use datafusion::logical_expr::expr::{NullTreatment, WindowFunction};
+use datafusion::logical_expr::function::WindowUDFFieldArgs;
+use datafusion::logical_expr::{
+    Expr, LogicalPlan, SortExpr, Window, WindowFrame, WindowFunctionDefinition,
+};
+use datafusion::sql::sqlparser::ast::{self, NamedWindowExpr, WindowType};
+use kiri_common::{Error, Result, SqlState};
+use kiri_exec::stock;
+
+use super::call::{Call, fields_of, no_function};
+use super::scope::Clause;
+use super::{Binder, Typed, aggregate, extend, refuse};
+use crate::syntax::folded;
+
+pub(super) const NAMES: &[&str] = &[
+    "cume_dist",
+    "dense_rank",
+    "first_value",
+    "lag",
+    "last_value",
+    "lead",
+    "nth_value",
+    "ntile",
+    "percent_rank",
+    "rank",
+    "row_number",
+];
+
+fn windowing_error(message: impl Into<String>) -> Error {
+    Error::new(SqlState::WINDOWING_ERROR, message)
+}
+
+fn window_expr(
+    function: impl Into<WindowFunctionDefinition>,
+    args: Vec<Expr>,
+    partition_by: Vec<Expr>,
+    order_by: Vec<SortExpr>,
+) -> WindowFunction {
+    let mut call = WindowFunction::new(function, args);
+    call.params.window_frame = WindowFrame::new((!order_by.is_empty()).then_some(false));
+    (call.params.partition_by, call.params.order_by) = (partition_by, order_by);
+    call
+}
+
+impl Binder<'_> {
+    /// A window's definition, with what it takes from the windows that it names.
+    fn window_spec(&mut self, over: &WindowType) -> Result<ast::WindowSpec> {
+        let mut spec = match over {
+            WindowType::WindowSpec(spec) => spec.clone(),
+            WindowType::NamedWindow(name) => ast::WindowSpec {
+                window_name: Some(name.clone()),
+                partition_by: Vec::new(),
+                order_by: Vec::new(),
+                window_frame: None,
+            },
+        };
+        // A definition may only name an earlier one.
+        let mut earlier = self.frame()?.named_windows.iter().rev();
+        while let Some(name) = spec.window_name.take().as_ref().map(folded) {
+            let found = earlier.find(|definition| folded(&definition.0) == name);
+            match &found
+                .ok_or_else(|| {
+                    Error::new(
+                        SqlState::UNDEFINED_OBJECT,
+                        format!("window \"{name}\" does not exist"),
+                    )
+                })?
+                .1
+            {
+                NamedWindowExpr::NamedWindow(other) => spec.window_name = Some(other.clone()),
+                NamedWindowExpr::WindowSpec(base)
+                    if spec.partition_by.is_empty()
+                        && (spec.order_by.is_empty() || base.order_by.is_empty()) =>
+                {
+                    spec.window_name.clone_from(&base.window_name);
+                    spec.partition_by.clone_from(&base.partition_by);
+                    spec.order_by.extend(base.order_by.iter().cloned());
+                    spec.window_frame = spec.window_frame.or_else(|| base.window_frame.clone());
+                }
+                NamedWindowExpr::WindowSpec(_) => {
+                    return Err(windowing_error(format!(
+                        "cannot override a clause of window \"{name}\""
+                    )));
+                }
+            }
+        }
+        Ok(spec)
+    }
+
+    pub(super) fn window_call(&mut self, call: &Call, over: &WindowType) -> Result<Typed> {
+        let clause = self.frame()?.clause;
+        if clause != Clause::Select {
+            return Err(windowing_error(format!(
+                "window functions are not allowed in {}",
+                clause.name()
+            )));
+        }
+        refuse([
+            (call.distinct, "DISTINCT in a window function"),
+            (
+                !call.order_by.is_empty() || !call.sql.within_group.is_empty(),
+                "ORDER BY in a window function's arguments",
+            ),
+        ])?;
+        let spec = self.window_spec(over)?;
+        let (args, filter, partition_by, mut order_by) =
+            self.in_clause(Clause::WindowArguments, |binder| {
+                let mut keys = Vec::new();
+                for key in binder
+                    .exprs(&spec.partition_by)?
+                    .into_iter()
+                    .filter(|key| key.as_literal().is_none())
+                {
+                    keys.push(binder.sort_key(key)?.expr);
+                }
+                Ok((
+                    binder.exprs(call.args.iter().copied())?,
+                    binder.filter_clause(call)?,
+                    keys,
+                    binder.sort_keys(&spec.order_by)?,
+                ))
+            })?;
+        let frame = spec.window_frame.map(|frame| {
+            let frame = WindowFrame::try_from(frame)?;
+            frame.regularize_order_bys(&mut order_by).map(|()| frame)
+        });
+        let frame = frame.transpose().map_err(|error| {
+            windowing_error("invalid window frame").detail(error.find_root().message())
+        })?;
+        let emit = |binder: &mut Self, function: WindowFunctionDefinition, args, data_type| {
+            let wanted = function.name().to_owned();
+            let mut window = window_expr(function, args, partition_by.clone(), order_by.clone());
+            window.params.filter.clone_from(&filter);
+            window.params.null_treatment = call.ignore_nulls.then_some(NullTreatment::IgnoreNulls);
+            window.params.window_frame = frame.clone().unwrap_or(window.params.window_frame);
+            binder.collect(Expr::from(window), &wanted, data_type, |frame| &mut frame.windows)
+        };
+        let name = call.name.as_str();
+        if aggregate::NAMES.contains(&name) {
+            let is_interval =
+                args.first().is_some_and(|arg| arg.family() == kiri_exec::types::Family::Interval);
+            refuse([(
+                matches!(name, "any_value" | "grouping" | "percentile_cont")
+                    || (is_interval && matches!(name, "min" | "max")),
+                "this aggregate over a window",
+            )])?;
+            return self.aggregate(name, call.star, args, &|binder, function, args, data_type| {
+                emit(binder, function.into(), args, data_type)
+            });
+        }
+        if !NAMES.contains(&name) {
+            return Err(Error::new(
+                SqlState::WRONG_OBJECT_TYPE,
+                format!(
+                    "OVER specified, but {name} is not a window function nor an aggregate function"
+                ),
+            ));
+        }
+        let (function, args) = (stock::window(name)?, self.window_arguments(name, args)?);
+        let data_type =
+            function.field(WindowUDFFieldArgs::new(&fields_of(&args), name))?.data_type().clone();
+        let value =
+            emit(self, function.into(), args.into_iter().map(|arg| arg.expr).collect(), data_type)?;
+        if name == "ntile" { self.convert(value, &DataType::Int32) } else { Ok(value) }
+    }
+
+    /// DataFusion reads offsets and defaults once, so they must be constants.
+    fn window_arguments(&mut self, name: &str, args: Vec<Typed>) -> Result<Vec<Typed>> {
+        let count = |binder: &mut Self, arg: &Typed| {
+            let count = binder.require(arg.clone(), &DataType::Int64, name)?;
+            binder.constant(&count, "an offset").map(Typed::literal)
+        };
+        Ok(match (name, &args[..]) {
+            ("row_number" | "rank" | "dense_rank" | "percent_rank" | "cume_dist", []) => args,
+            ("ntile", [groups]) => vec![count(self, groups)?],
+            ("first_value" | "last_value" | "lag" | "lead", [value]) => {
+                vec![self.settle(value.clone())?]
+            }
+            ("nth_value" | "lag" | "lead", [value, offset]) => {
+                vec![self.settle(value.clone())?, count(self, offset)?]
+            }
+            ("lag" | "lead", [value, offset, default]) => {
+                let mut both = self.unify(vec![value.clone(), default.clone()], name)?;
+                both[1] = Typed::literal(self.constant(&both[1], "a default")?);
+                both.insert(1, count(self, offset)?);
+                both
+            }
+            _ => return Err(no_function(name, &args)),
+        })
+    }
+
+    /// Adds an operator for each distinct partitioning and order among `calls`.
+    pub(super) fn add_windows(
+        &mut self,
+        plan: LogicalPlan,
+        calls: Vec<(Expr, String)>,
+    ) -> Result<LogicalPlan> {
+        let (mut computed, mut groups) = (Vec::new(), Vec::<(_, Vec<Expr>)>::new());
+        for (call, name) in calls {
+            let call = self.hoist_subqueries(call, &mut computed)?;
+            let Expr::WindowFunction(window) = &call else { continue };
+            let keys = (window.params.partition_by.clone(), window.params.order_by.clone());
+            match groups.iter_mut().find(|(known, _)| *known == keys) {
+                Some((_, group)) => group.push(call.alias(name)),
+                None => groups.push((keys, vec![call.alias(name)])),
+            }
+        }
+        let add =
+            |plan, (_, calls)| Ok(LogicalPlan::Window(Window::try_new(calls, Arc::new(plan))?));
+        groups.into_iter().try_fold(extend(plan, computed)?, add)
+    }
+
+    /// `plan` with a column that numbers the rows of each partition from 1.
+    pub(super) fn number_rows(
+        &mut self,
+        plan: LogicalPlan,
+        partition_by: Vec<Expr>,
+        order_by: Vec<SortExpr>,
+    ) -> Result<(LogicalPlan, Typed)> {
+        let (name, number) = self.fresh_column("row_number", DataType::UInt64);
+        let call = window_expr(stock::window("row_number")?, Vec::new(), partition_by, order_by);
+        Ok((self.add_windows(plan, vec![(call.into(), name)])?, number))
+    }
+}

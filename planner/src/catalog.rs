@@ -1,0 +1,236 @@
+//! Schemas, how a dotted name finds its place in them, and the tables that list them.
+
+use std::os::unix::fs::MetadataExt;
+use std::sync::Arc;
+
+use arrow::array::{
+    ArrayRef, BooleanArray, Int64Array, RecordBatch, StringViewArray, TimestampMicrosecondArray,
+};
+use datafusion::sql::sqlparser::ast::Ident;
+use kiri_common::options::{self, Scope};
+use kiri_common::{Error, Result, SqlState};
+use kiri_connectors::{Entry, Workspace};
+
+use crate::Context;
+use crate::syntax::{folded, located};
+
+const SYS_TABLES: [&str; 2] = ["options", "version"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Schema {
+    Files(Workspace),
+    Sys,
+}
+
+impl Schema {
+    /// `tmp` is taken for `dfs.tmp`, as in Drill after `USE dfs`.
+    pub fn named(name: &str) -> Option<Self> {
+        let workspace = Workspace::named(name).or_else(|| Workspace::named(&format!("dfs.{name}")));
+        workspace.map(Self::Files).or(name.eq_ignore_ascii_case("sys").then_some(Self::Sys))
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Files(workspace) => workspace.name(),
+            Self::Sys => "sys",
+        }
+    }
+
+    pub fn find(name: &[Ident]) -> Result<Self> {
+        let name = dotted(name, folded);
+        Self::named(&name).ok_or_else(|| no_schema(&name))
+    }
+
+    /// The schemas that `search_path` names. As in PostgreSQL, unknown ones are passed over.
+    pub fn on_path(search_path: &str) -> Vec<Self> {
+        search_path
+            .split(',')
+            .filter_map(|name| Self::named(name.trim().trim_matches('"')))
+            .collect()
+    }
+}
+
+fn no_schema(name: &str) -> Error {
+    if matches!(name, "pg_catalog" | "information_schema") {
+        return Error::unsupported(format_args!("the schema {name}"))
+            .hint("Use SHOW TABLES, SHOW FILES and DESCRIBE.");
+    }
+    Error::new(SqlState::INVALID_SCHEMA_NAME, format!("schema \"{name}\" does not exist"))
+        .hint("SHOW SCHEMAS lists them.")
+}
+
+pub fn dotted(parts: &[Ident], spell: impl Fn(&Ident) -> String) -> String {
+    parts.iter().map(spell).collect::<Vec<_>>().join(".")
+}
+
+/// The places where `name` may be, likeliest first. There is at least one.
+pub fn candidates(name: &[Ident], search_path: &str) -> Result<Vec<(Schema, String)>> {
+    let split = |skip: usize, length: usize| {
+        let (schema, path) =
+            name.get(skip..)?.split_at_checked(length).filter(|(_, path)| !path.is_empty())?;
+        Some((vec![Schema::named(&dotted(schema, folded))?], path))
+    };
+    // Any database name may stand in front. With no schema, `sales.csv` is a file.
+    let (schemas, path) = split(0, 2)
+        .or_else(|| split(0, 1))
+        .or_else(|| split(1, 1))
+        .unwrap_or_else(|| (Schema::on_path(search_path), name));
+    if let [schema, _, ..] = path
+        && matches!(folded(schema).as_str(), "pg_catalog" | "information_schema")
+    {
+        return Err(located(no_schema(&folded(schema)), schema.span));
+    }
+    if schemas.is_empty() {
+        return Err(Error::new(SqlState::INVALID_SCHEMA_NAME, "no schema has been selected")
+            .hint("Run USE dfs, or name the schema."));
+    }
+    let mut paths = vec![dotted(path, folded), dotted(path, |part| part.value.clone())];
+    paths.dedup();
+    Ok(schemas
+        .into_iter()
+        .flat_map(|schema| paths.iter().map(move |path| (schema, path.clone())))
+        .collect())
+}
+
+/// Where a statement that writes `name` puts or finds it.
+pub fn writable(name: &[Ident], context: &Context) -> Result<(Workspace, String)> {
+    match candidates(name, context.options.text(options::SEARCH_PATH))?.into_iter().next() {
+        Some((Schema::Files(workspace), path)) => Ok((workspace, path)),
+        _ => Err(Error::new(
+            SqlState::INSUFFICIENT_PRIVILEGE,
+            "permission denied: the schema sys cannot be changed",
+        )),
+    }
+}
+
+pub fn texts<T: AsRef<str>>(values: impl IntoIterator<Item = T>) -> ArrayRef {
+    Arc::new(StringViewArray::from_iter_values(values))
+}
+
+pub fn rows<const N: usize>(columns: [(&str, ArrayRef); N]) -> Result<RecordBatch> {
+    Ok(RecordBatch::try_from_iter_with_nullable(
+        columns.map(|(name, values)| (name, values, true)),
+    )?)
+}
+
+pub fn sys_table(name: &str, context: &Context) -> Result<Option<RecordBatch>> {
+    match name.to_ascii_lowercase().as_str() {
+        "options" => sys_options(context).map(Some),
+        "version" => rows([("version", texts([env!("CARGO_PKG_VERSION")]))]).map(Some),
+        _ => Ok(None),
+    }
+}
+
+fn sys_options(context: &Context) -> Result<RecordBatch> {
+    let mut all: Vec<_> = context.options.iter().collect();
+    all.sort_by_key(|(option, _)| option.name.to_ascii_lowercase());
+    let level = |name| match () {
+        () if context.session.contains_key(name) => "SESSION",
+        () if context.system.contains_key(name) => "SYSTEM",
+        () => "BOOT",
+    };
+    let status = all.iter().map(|(option, value)| {
+        if option.parse(option.default).is_ok_and(|default| default == **value) {
+            "DEFAULT"
+        } else {
+            "CHANGED"
+        }
+    });
+    rows([
+        ("name", texts(all.iter().map(|(option, _)| option.name))),
+        ("kind", texts(all.iter().map(|(option, _)| option.kind.drill_name()))),
+        (
+            "accessibleScopes",
+            texts(
+                all.iter()
+                    .map(|(option, _)| if option.scope == Scope::All { "ALL" } else { "BOOT" }),
+            ),
+        ),
+        ("val", texts(all.iter().map(|(option, value)| option.show(value)))),
+        ("status", texts(status)),
+        ("optionScope", texts(all.iter().map(|(option, _)| level(option.name)))),
+        ("description", texts(all.iter().map(|(option, _)| option.help))),
+    ])
+}
+
+pub fn schemas() -> Result<RecordBatch> {
+    rows([("SCHEMA_NAME", texts(Workspace::SCHEMAS.iter().map(|(name, _)| *name).chain(["sys"])))])
+}
+
+pub fn current_schema(context: &Context) -> Result<Schema> {
+    let path = context.options.text(options::SEARCH_PATH);
+    Schema::on_path(path).first().copied().ok_or_else(|| no_schema(path))
+}
+
+/// A workspace's views, and the files and folders that look like tables.
+pub fn table_names(schema: Schema, context: &Context) -> Result<Vec<String>> {
+    let Schema::Files(workspace) = schema else { return Ok(SYS_TABLES.map(String::from).to_vec()) };
+    let mut names: Vec<_> = context
+        .storage
+        .entries(workspace, "")?
+        .iter()
+        .filter_map(Entry::table_name)
+        .map(String::from)
+        .collect();
+    names.sort();
+    Ok(names)
+}
+
+pub fn tables(name: Option<&[Ident]>, context: &Context) -> Result<RecordBatch> {
+    let schema = name.map_or_else(|| current_schema(context), Schema::find)?;
+    let label = name
+        .map_or_else(|| current_schema_name(context), |name| Some(dotted(name, folded)))
+        .unwrap_or_default();
+    let names = table_names(schema, context)?;
+    rows([("TABLE_SCHEMA", texts(names.iter().map(|_| &label))), ("TABLE_NAME", texts(&names))])
+}
+
+/// The first schema of the search path, as it is spelled there.
+pub fn current_schema_name(context: &Context) -> Option<String> {
+    let names = context
+        .options
+        .text(options::SEARCH_PATH)
+        .split(',')
+        .map(|name| name.trim().trim_matches('"'));
+    names.into_iter().find(|name| Schema::named(name).is_some()).map(String::from)
+}
+
+pub fn files(name: Option<&[Ident]>, context: &Context) -> Result<RecordBatch> {
+    let (workspace, path) = match name.map_or_else(|| current_schema(context), Schema::find) {
+        Ok(Schema::Files(workspace)) => (workspace, String::new()),
+        Ok(Schema::Sys) => {
+            return Err(Error::new(SqlState::WRONG_OBJECT_TYPE, "the schema sys has no files"));
+        }
+        Err(error) => writable(name.ok_or(error)?, context)?,
+    };
+    let entries = context.storage.entries(workspace, &path)?;
+    let each = || entries.iter().map(|entry| &entry.metadata);
+    let flags = |flag: fn(&std::fs::Metadata) -> bool| {
+        Arc::new(each().map(|metadata| Some(flag(metadata))).collect::<BooleanArray>()) as ArrayRef
+    };
+    let times = |seconds: fn(&std::fs::Metadata) -> i64| {
+        let micros = each().map(|metadata| seconds(metadata).saturating_mul(1_000_000));
+        Arc::new(TimestampMicrosecondArray::from_iter_values(micros).with_timezone("UTC"))
+            as ArrayRef
+    };
+    let permissions = |mode: u32| {
+        "rwxrwxrwx"
+            .char_indices()
+            .map(|(bit, letter)| if mode & (0o400 >> bit) == 0 { '-' } else { letter })
+            .collect::<String>()
+    };
+    rows([
+        ("name", texts(entries.iter().map(|entry| &entry.name))),
+        ("isDirectory", flags(std::fs::Metadata::is_dir)),
+        ("isFile", flags(std::fs::Metadata::is_file)),
+        (
+            "length",
+            Arc::new(Int64Array::from_iter_values(each().map(|metadata| metadata.len() as i64))),
+        ),
+        ("owner", texts(each().map(|metadata| metadata.uid().to_string()))),
+        ("group", texts(each().map(|metadata| metadata.gid().to_string()))),
+        ("permissions", texts(each().map(|metadata| permissions(metadata.mode())))),
+        ("accessTime", times(MetadataExt::atime)),
+        ("modificationTime", times(MetadataExt::mtime)),
+    ])
+}

@@ -1,0 +1,40 @@
+//! What a statement is planned against.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
+use datafusion::execution::runtime_env::RuntimeEnv;
+use kiri_common::options::Overrides;
+use kiri_common::{Activity, Options};
+use kiri_connectors::Storage;
+
+#[derive(Clone)]
+pub struct Context {
+    pub storage: Arc<Storage>,
+    pub runtime: Arc<RuntimeEnv>,
+    pub activity: Arc<Activity>,
+    /// The values in force: `session` over `system` over the defaults.
+    pub options: Options,
+    pub system: Overrides,
+    pub session: Overrides,
+    pub user: String,
+    pub database: String,
+    pub pid: i32,
+    /// What `now()` gives, in microseconds since 1970.
+    pub now: i64,
+}
+
+/// The `$n` of a statement.
+#[derive(Clone, Debug)]
+pub enum Parameters {
+    /// The statement is only being described. Binding fills in the types that it can infer.
+    Types(Vec<Option<DataType>>),
+    Values(Vec<ScalarValue>),
+}
+
+impl Default for Parameters {
+    fn default() -> Self {
+        Self::Values(Vec::new())
+    }
+}

@@ -1,0 +1,105 @@
+//! Tokens: PostgreSQL's, and backticks as a second way to quote a name.
+
+use datafusion::sql::sqlparser::dialect::{Dialect, PostgreSqlDialect};
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+use kiri_common::{Error, Result, SqlState};
+
+use super::located;
+
+/// The parser builds `a + b + c` as a tree as deep as the chain is long, and that tree is
+/// dropped by recursion.
+const MAX_CHAIN_TOKENS: usize = 40_000;
+
+#[derive(Debug)]
+struct Lexis;
+
+impl Dialect for Lexis {
+    fn dialect(&self) -> std::any::TypeId {
+        PostgreSqlDialect {}.dialect()
+    }
+
+    fn is_delimited_identifier_start(&self, next: char) -> bool {
+        matches!(next, '"' | '`')
+    }
+
+    fn is_identifier_start(&self, next: char) -> bool {
+        PostgreSqlDialect {}.is_identifier_start(next) && !next.is_whitespace()
+    }
+
+    fn is_identifier_part(&self, next: char) -> bool {
+        PostgreSqlDialect {}.is_identifier_part(next) && !next.is_whitespace()
+    }
+
+    fn supports_nested_comments(&self) -> bool {
+        true
+    }
+
+    fn supports_numeric_literal_underscores(&self) -> bool {
+        true
+    }
+
+    fn supports_string_escape_constant(&self) -> bool {
+        true
+    }
+
+    fn supports_unicode_string_literal(&self) -> bool {
+        true
+    }
+}
+
+pub fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
+    let tokens = Tokenizer::new(&Lexis, sql).tokenize_with_location().map_err(|error| {
+        Error::new(
+            SqlState::SYNTAX_ERROR,
+            format!("syntax error: {}", error.message.to_lowercase()),
+        )
+        .at(error.location.line, error.location.column)
+    })?;
+    // The tokens since the last comma, for each open parenthesis; and the set operators.
+    let (mut chains, mut operators) = (vec![0], 0);
+    for token in &tokens {
+        match &token.token {
+            Token::Whitespace(_) => continue,
+            Token::SemiColon => (chains, operators) = (vec![0], 0),
+            Token::LParen => chains.push(chains.last().copied().unwrap_or(0)),
+            Token::RParen if chains.len() > 1 => _ = chains.pop(),
+            Token::Comma => {
+                chains.pop();
+                chains.push(chains.last().copied().unwrap_or(0));
+            }
+            Token::Word(word)
+                if matches!(
+                    word.keyword,
+                    Keyword::UNION | Keyword::EXCEPT | Keyword::INTERSECT
+                ) =>
+            {
+                operators += 8
+            }
+            _ => {}
+        }
+        let Some(chain) = chains.last_mut() else { continue };
+        *chain += 1;
+        if *chain + operators > MAX_CHAIN_TOKENS {
+            return Err(located(too_complex(), token.span));
+        }
+    }
+    Ok(tokens)
+}
+
+pub fn too_complex() -> Error {
+    Error::new(SqlState::STATEMENT_TOO_COMPLEX, "statement is too complex")
+        .hint("Nest it less deeply, or use shorter chains of operators.")
+}
+
+/// Whether `sql` ends with a semicolon that is outside quotes and comments.
+pub fn is_complete(sql: &str) -> bool {
+    match Tokenizer::new(&Lexis, sql).tokenize() {
+        Ok(tokens) => {
+            tokens.iter().rfind(|token| !matches!(token, Token::Whitespace(_)))
+                == Some(&Token::SemiColon)
+        }
+        // Anything but an open quote or comment is an error that more lines would not mend.
+        Err(error) => !["Unterminated", "EOF"].iter().any(|open| error.message.contains(open)),
+    }
+}
