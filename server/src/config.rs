@@ -1,0 +1,116 @@
+//! What the process is started with. A flag beats a `KIRI_*` variable, which beats the file.
+
+use std::fs;
+use std::path::{self, Path, PathBuf};
+
+use clap::Args;
+use clap::builder::BoolishValueParser;
+use kiri_common::{Error, Result, SqlState, parse_byte_size};
+use serde::{Deserialize, Deserializer, de};
+
+use crate::machine;
+use crate::session::EngineConfig;
+
+const DEFAULT_PORT: u16 = 5447;
+
+/// The rest is left to the page cache and to allocations that no operator accounts for.
+const DEFAULT_MEMORY_PERCENT: usize = 60;
+
+// One declaration serves the command line and the file, so the two cannot drift apart.
+#[derive(Args, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Flags {
+    /// The folder whose files are queried [default: the current one]
+    #[arg(long, global = true, env = "KIRI_ROOT", value_name = "DIR")]
+    root: Option<PathBuf>,
+
+    /// Where Kiri keeps its own state [default: ./.kiri]
+    #[arg(long, global = true, env = "KIRI_DATA_DIR", value_name = "DIR")]
+    #[serde(alias = "data_dir")]
+    data_dir: Option<PathBuf>,
+
+    /// The loopback address to serve on [default: 127.0.0.1]
+    #[arg(long, global = true, env = "KIRI_HOST")]
+    host: Option<String>,
+
+    /// The port to serve on; 0 picks a free one [default: 5447]
+    #[arg(long, global = true, env = "KIRI_PORT")]
+    port: Option<u16>,
+
+    /// The memory that queries may use, such as 4GB [default: 60% of RAM or of the cgroup limit]
+    #[arg(long, global = true, env = "KIRI_MEMORY_LIMIT", value_name = "SIZE", value_parser = parse_size)]
+    #[serde(alias = "memory_limit", deserialize_with = "deserialize_size")]
+    memory_limit: Option<usize>,
+
+    /// Refuse every statement that writes
+    #[arg(long, global = true, env = "KIRI_READ_ONLY", value_name = "BOOL")]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    #[serde(alias = "read_only")]
+    read_only: Option<bool>,
+
+    /// A TOML file with these flags as its keys; its paths count from its own folder
+    #[arg(long, global = true, env = "KIRI_CONFIG", value_name = "FILE")]
+    #[serde(skip)]
+    config: Option<PathBuf>,
+}
+
+pub struct Config {
+    pub engine: EngineConfig,
+    pub host: String,
+    pub port: u16,
+}
+
+impl Config {
+    pub fn load(flags: Flags) -> Result<Self> {
+        let file = flags.config.as_deref().map(read_file).transpose()?.unwrap_or_default();
+        let memory_limit = match flags.memory_limit.or(file.memory_limit) {
+            Some(limit) => limit,
+            None => machine::memory()? / 100 * DEFAULT_MEMORY_PERCENT,
+        };
+        Ok(Self {
+            engine: EngineConfig {
+                root: absolute(flags.root.or(file.root), ".")?,
+                data_dir: absolute(flags.data_dir.or(file.data_dir), ".kiri")?,
+                memory_limit,
+                read_only: flags.read_only.or(file.read_only).unwrap_or(false),
+            },
+            host: flags.host.or(file.host).unwrap_or_else(|| "127.0.0.1".into()),
+            port: flags.port.or(file.port).unwrap_or(DEFAULT_PORT),
+        })
+    }
+}
+
+fn read_file(path: &Path) -> Result<Flags> {
+    let name = format!("configuration file \"{}\"", path.display());
+    let text =
+        fs::read_to_string(path).map_err(|error| Error::io(format_args!("read {name}"), &error))?;
+    let mut flags: Flags = toml::from_str(&text).map_err(|error| {
+        Error::new(SqlState::CONFIG_FILE_ERROR, format!("invalid {name}"))
+            .detail(error.to_string().trim_end())
+    })?;
+    let folder = path.parent().unwrap_or(Path::new(""));
+    for path in [&mut flags.root, &mut flags.data_dir].into_iter().flatten() {
+        *path = folder.join(&path);
+    }
+    Ok(flags)
+}
+
+fn absolute(path: Option<PathBuf>, default: &str) -> Result<PathBuf> {
+    let path = path.unwrap_or_else(|| default.into());
+    path::absolute(&path)
+        .map_err(|error| Error::io(format_args!("resolve \"{}\"", path.display()), &error))
+}
+
+fn parse_size(text: &str) -> Result<usize, &'static str> {
+    let bytes = parse_byte_size(text).and_then(|bytes| usize::try_from(bytes).ok());
+    bytes.filter(|bytes| *bytes > 0).ok_or("expected a size such as 512MB or 4GB")
+}
+
+fn deserialize_size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<usize>, D::Error> {
+    let text = match toml::Value::deserialize(deserializer)? {
+        toml::Value::String(text) => text,
+        other => other.to_string(),
+    };
+    parse_size(&text).map(Some).map_err(de::Error::custom)
+}

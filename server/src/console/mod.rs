@@ -1,0 +1,186 @@
+//! The in-process fronts: `kiri sql` and the shell. Results go to standard output, and errors
+//! and notices to standard error.
+
+mod csv;
+mod json;
+mod progress;
+mod report;
+mod screen;
+mod shell;
+mod table;
+
+use std::io;
+use std::process::{self, ExitCode};
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::Schema;
+use clap::ValueEnum;
+use futures::TryStreamExt;
+use kiri_common::{Error, Result};
+use kiri_exec::calendar::Zone;
+pub use report::report_error;
+pub use shell::shell;
+use tokio::runtime::{Builder, Runtime};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use self::progress::Progress;
+use self::screen::Screen;
+use crate::session::{Engine, EngineConfig, Identity, Session, Statement, Tag};
+use crate::watch::{Canceller, Watch};
+
+/// How long an interrupted script may take to wind up, before it is taken to be stuck on a pipe.
+const INTERRUPT_PATIENCE: Duration = Duration::from_secs(3);
+const INTERRUPTED: i32 = 130;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    /// Aligned columns, as in psql
+    #[default]
+    Table,
+    /// With a header; NULL is an empty field and empty text is ""
+    Csv,
+    /// One array of objects for each result
+    Json,
+}
+
+/// Prints one result.
+trait Printer {
+    fn rows(&mut self, batch: &RecordBatch, zone: Zone, screen: &mut Screen) -> Result<()>;
+    fn finish(&mut self, screen: &mut Screen) -> Result<()>;
+}
+
+impl Format {
+    fn printer(self, schema: &Schema, screen: &mut Screen) -> Box<dyn Printer> {
+        match self {
+            Self::Table => Box::new(table::Table::new(schema)),
+            Self::Csv => Box::new(csv::Csv::new(schema, screen)),
+            Self::Json => Box::new(json::Json::new(schema, screen)),
+        }
+    }
+}
+
+/// `kiri sql`: runs `query`, or standard input, up to the first error.
+pub fn script(config: EngineConfig, query: Option<String>, format: Format) -> Result<ExitCode> {
+    let sql = query.map_or_else(|| io::read_to_string(io::stdin()), Ok);
+    let sql = sql.map_err(|error| Error::io("read standard input", &error))?;
+    let runtime = runtime()?;
+    let mut console = Console::open(&Engine::open(config)?, &runtime, format, false)?;
+    Ok(match runtime.block_on(console.run(sql.trim_start_matches('\u{feff}'))) {
+        Outcome::Done | Outcome::OutputClosed => ExitCode::SUCCESS,
+        Outcome::Failed => ExitCode::FAILURE,
+    })
+}
+
+/// Printing blocks the main thread, so a second one serves timers and Ctrl-C.
+fn runtime() -> Result<Runtime> {
+    let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build();
+    runtime.map_err(|error| Error::io("start a thread", &error))
+}
+
+enum Outcome {
+    Done,
+    Failed,
+    /// The reader has seen enough, as `head` does, which is no failure.
+    OutputClosed,
+}
+
+struct Console {
+    session: Session,
+    canceller: Arc<Canceller>,
+    format: Format,
+    interactive: bool,
+}
+
+impl Console {
+    fn open(
+        engine: &Arc<Engine>,
+        runtime: &Runtime,
+        format: Format,
+        interactive: bool,
+    ) -> Result<Self> {
+        let user = std::env::var("USER").unwrap_or_else(|_| "kiri".into());
+        let identity = Identity { user, database: "kiri".into(), pid: process::id().cast_signed() };
+        let canceller = Arc::default();
+        let _context = runtime.enter();
+        let interrupts = signal(SignalKind::interrupt())
+            .map_err(|error| Error::io("watch for Ctrl-C", &error))?;
+        runtime.spawn(cancel_on(interrupts, Arc::clone(&canceller), interactive));
+        Ok(Self {
+            session: Session::new(Arc::clone(engine), identity),
+            canceller,
+            format,
+            interactive,
+        })
+    }
+
+    /// Runs the statements of `sql` up to the first error, and reports that.
+    async fn run(&mut self, sql: &str) -> Outcome {
+        self.canceller.reset();
+        match self.run_all(sql).await {
+            Ok(()) => Outcome::Done,
+            Err(error) if screen::is_closed(&error) => Outcome::OutputClosed,
+            Err(error) => {
+                report_error(&error, sql);
+                self.session.note_failure();
+                Outcome::Failed
+            }
+        }
+    }
+
+    async fn run_all(&mut self, sql: &str) -> Result<()> {
+        for statement in self.watch()?.run(self.session.parse(sql)).await? {
+            let watch = self.watch()?;
+            let mut screen =
+                Screen::new(self.interactive.then(|| Progress::start(watch.activity())));
+            let outcome = watch.run(self.print(&statement, &watch, &mut screen)).await;
+            screen.notices(watch.take_notices());
+            outcome?;
+        }
+        Ok(())
+    }
+
+    fn watch(&self) -> Result<Watch> {
+        Ok(Watch::new(&self.session.options()?, &self.canceller))
+    }
+
+    async fn print(
+        &mut self,
+        statement: &Arc<Statement>,
+        watch: &Watch,
+        screen: &mut Screen,
+    ) -> Result<()> {
+        watch.activity().check()?;
+        let response = self.session.execute(statement, Vec::new(), watch.activity()).await?;
+        match (response.rows, response.tag) {
+            (Some(mut rows), _) => {
+                let mut printer = self.format.printer(&rows.schema, screen);
+                while let Some(batch) = watch.unless_stopped(rows.batches.try_next()).await? {
+                    watch.activity().check()?;
+                    printer.rows(&batch, rows.zone, screen)?;
+                    screen.flush()?;
+                }
+                screen.notices(watch.take_notices());
+                printer.finish(screen)?;
+            }
+            // A tag would be noise to a program that reads the other formats.
+            (None, Tag::Fixed(tag)) if self.format == Format::Table => {
+                screen.notices(watch.take_notices());
+                screen.text.extend([&tag, "\n"]);
+            }
+            (None, _) => {}
+        }
+        screen.flush()
+    }
+}
+
+async fn cancel_on(mut interrupts: Signal, canceller: Arc<Canceller>, interactive: bool) {
+    while interrupts.recv().await.is_some() {
+        canceller.cancel();
+        if !interactive {
+            tokio::time::sleep(INTERRUPT_PATIENCE).await;
+            process::exit(INTERRUPTED);
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! The `kiri` command: a server, a one-shot runner and a shell, all thin fronts on one
+//! [`Session`](session::Session).
+
+mod config;
+mod console;
+mod machine;
+mod serve;
+mod session;
+mod watch;
+mod wire;
+
+use std::io::{self, IsTerminal};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use kiri_common::Result;
+use tracing_subscriber::EnvFilter;
+use tracing_subscriber::filter::LevelFilter;
+
+use crate::config::{Config, Flags};
+use crate::console::Format;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// SQL on CSV, JSON and Parquet files where they lie. With no command, an interactive shell.
+#[derive(Parser)]
+#[command(name = "kiri", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Serve SQL to PostgreSQL clients
+    Serve,
+    /// Run statements and print their results
+    Sql {
+        /// The statements [default: standard input]
+        query: Option<String>,
+        /// How rows are printed
+        #[arg(long, value_enum, default_value_t)]
+        format: Format,
+    },
+}
+
+fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    start_logging();
+    machine::raise_open_file_limit();
+    run(arguments).unwrap_or_else(|error| {
+        console::report_error(&error, "");
+        ExitCode::FAILURE
+    })
+}
+
+fn run(arguments: Arguments) -> Result<ExitCode> {
+    let config = Config::load(arguments.flags)?;
+    match arguments.command {
+        Some(Command::Serve) => serve::serve(config).map(|()| ExitCode::SUCCESS),
+        Some(Command::Sql { query, format }) => console::script(config.engine, query, format),
+        None if io::stdin().is_terminal() => {
+            console::shell(config.engine).map(|()| ExitCode::SUCCESS)
+        }
+        None => console::script(config.engine, None, Format::default()),
+    }
+}
+
+fn start_logging() {
+    let filter = EnvFilter::builder()
+        .with_env_var("KIRI_LOG")
+        .with_default_directive(LevelFilter::WARN.into());
+    tracing_subscriber::fmt()
+        .with_env_filter(filter.from_env_lossy())
+        .with_writer(io::stderr)
+        .with_ansi(io::stderr().is_terminal())
+        .log_internal_errors(false)
+        .init();
+}

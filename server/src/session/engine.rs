@@ -1,0 +1,90 @@
+//! What all sessions of a process share.
+
+use std::future::Future;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use kiri_common::options::SystemOptions;
+use kiri_common::{Error, Result, StateDir};
+use kiri_connectors::Storage;
+use tokio::runtime::{Builder, Handle, Runtime};
+
+/// Planning, evaluating and dropping a statement recurse as deep as it may nest. Pages that are
+/// never touched cost nothing.
+pub const STACK_BYTES: usize = 256 << 20;
+
+pub struct EngineConfig {
+    pub root: PathBuf,
+    pub data_dir: PathBuf,
+    pub memory_limit: usize,
+    pub read_only: bool,
+}
+
+pub struct Engine {
+    pub(super) storage: Arc<Storage>,
+    pub(super) system: SystemOptions,
+    pub(super) environment: Arc<RuntimeEnv>,
+    pub(super) read_only: bool,
+    handle: Handle,
+    runtime: Option<Runtime>,
+}
+
+impl Engine {
+    pub fn open(config: EngineConfig) -> Result<Arc<Self>> {
+        let storage = Storage::new(&config.root, &config.data_dir)?;
+        let system = SystemOptions::new(StateDir::new(config.data_dir));
+        // A data directory that cannot be read stops the start, not each statement.
+        system.load()?;
+        let environment = RuntimeEnvBuilder::new()
+            .with_memory_pool(kiri_exec::memory_pool(config.memory_limit))
+            .build_arc()?;
+        let runtime = Builder::new_multi_thread()
+            .thread_name("kiri-query")
+            .thread_stack_size(STACK_BYTES)
+            .enable_time()
+            .build();
+        let runtime = runtime.map_err(|error| Error::io("start the query threads", &error))?;
+        if !config.read_only {
+            let storage = Arc::clone(&storage);
+            runtime.spawn_blocking(move || storage.sweep());
+        }
+        Ok(Arc::new(Self {
+            storage,
+            system,
+            environment,
+            read_only: config.read_only,
+            handle: runtime.handle().clone(),
+            runtime: Some(runtime),
+        }))
+    }
+
+    pub fn root(&self) -> &Path {
+        self.storage.root()
+    }
+
+    /// The threads on which queries run.
+    pub fn runtime(&self) -> &Handle {
+        &self.handle
+    }
+
+    /// Runs `work` on the query threads. A panic fails only that work.
+    pub(super) async fn run<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Result<T> {
+        self.handle.spawn(work).await.map_err(|error| match error.try_into_panic() {
+            Ok(panic) => Error::from_panic(&*panic),
+            Err(error) => Error::internal(error),
+        })?
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        // Dropping a runtime waits for its threads, which is not allowed inside another runtime.
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
+    }
+}

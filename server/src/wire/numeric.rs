@@ -1,0 +1,105 @@
+//! The binary form of `numeric`, to and from decimal text, which loses nothing.
+//!
+//! It is a count of base-10000 digits, the power of 10000 of the first one, a sign, the number of
+//! decimal places, and then the digits, without zeros at either end.
+
+use std::fmt::Write;
+use std::iter::repeat_n;
+
+use bytes::{BufMut, BytesMut};
+use kiri_common::Result;
+
+use super::frontend::Reader;
+use super::violation;
+
+const POSITIVE: u16 = 0;
+const NEGATIVE: u16 = 0x4000;
+const NAN: u16 = 0xc000;
+const INFINITY: u16 = 0xd000;
+const NEGATIVE_INFINITY: u16 = 0xf000;
+const MAX_SCALE: u16 = 0x3fff;
+
+/// Enough for 76 decimal digits, however they fall about the point.
+const MAX_DIGITS: usize = 24;
+
+/// `text` is a decimal as Kiri prints it: a sign, digits and a point, with no exponent.
+pub fn encode(text: &str, out: &mut BytesMut) {
+    let unsigned = text.trim_start_matches('-');
+    let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
+    let padding = |part: &str| repeat_n(b'0', part.len().next_multiple_of(4) - part.len());
+    let decimals =
+        padding(whole).chain(whole.bytes()).chain(fraction.bytes()).chain(padding(fraction));
+    let mut digits = [0u16; MAX_DIGITS];
+    for (place, decimal) in decimals.take(4 * MAX_DIGITS).enumerate() {
+        digits[place / 4] = digits[place / 4] * 10 + u16::from(decimal & 0xf);
+    }
+    let end = digits.iter().rposition(|digit| *digit != 0).map_or(0, |last| last + 1);
+    let start = digits[..end].iter().take_while(|digit| **digit == 0).count();
+    out.put_u16((end - start) as u16);
+    out.put_i16(if end == 0 { 0 } else { whole.len().div_ceil(4) as i16 - 1 - start as i16 });
+    out.put_u16(if text.starts_with('-') { NEGATIVE } else { POSITIVE });
+    out.put_u16(fraction.len() as u16);
+    digits[start..end].iter().for_each(|digit| out.put_u16(*digit));
+}
+
+pub fn decode(value: &mut Reader) -> Result<String> {
+    let (count, weight, sign, scale) =
+        (value.u16()?, i32::from(value.i16()?), value.u16()?, value.u16()?);
+    let digits = (0..count).map(|_| value.u16()).collect::<Result<Vec<_>>>()?;
+    let mut text = String::from(match sign {
+        NAN => return Ok("NaN".into()),
+        INFINITY => return Ok("Infinity".into()),
+        NEGATIVE_INFINITY => return Ok("-Infinity".into()),
+        POSITIVE => "",
+        NEGATIVE => "-",
+        _ => return Err(violation("invalid sign in numeric value")),
+    });
+    if scale > MAX_SCALE || digits.iter().any(|digit| *digit > 9999) {
+        return Err(violation("invalid scale or digit in numeric value"));
+    }
+    let digit = |power: i32| {
+        *usize::try_from(weight - power).ok().and_then(|at| digits.get(at)).unwrap_or(&0)
+    };
+    _ = write!(text, "{}", digit(weight.max(0)));
+    for power in (0..weight).rev() {
+        _ = write!(text, "{:04}", digit(power));
+    }
+    if scale > 0 {
+        text.push('.');
+        let end = text.len() + usize::from(scale);
+        for place in 1..=scale.div_ceil(4) {
+            _ = write!(text, "{:04}", digit(-i32::from(place)));
+        }
+        text.truncate(end);
+    }
+    Ok(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn encoded(text: &str) -> BytesMut {
+        let mut bytes = BytesMut::new();
+        encode(text, &mut bytes);
+        bytes
+    }
+
+    #[test]
+    fn bytes_are_those_of_postgres() {
+        let words =
+            |words: &[u16]| words.iter().flat_map(|word| word.to_be_bytes()).collect::<Vec<_>>();
+        assert_eq!(encoded("-12345.670"), words(&[3, 1, NEGATIVE, 3, 1, 2345, 6700]));
+        assert_eq!(encoded("0.00001"), words(&[1, -2i16 as u16, POSITIVE, 5, 1000]));
+        assert_eq!(encoded("0.00"), words(&[0, 0, POSITIVE, 2]));
+    }
+
+    #[test]
+    fn round_trip() {
+        let widest = format!("{0}.{0}", "9".repeat(38));
+        for text in ["0", "0.000", "1", "-1.50", "10000", "100000000.0001", "0.000000001", &widest]
+        {
+            assert_eq!(decode(&mut Reader::new(&encoded(text))).unwrap(), text);
+        }
+    }
+}

@@ -1,0 +1,8 @@
+//! Black-box tests of the `kiri` binary. They are one program, since each more would link the
+//! dependencies again.
+
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+mod cli;
+mod protocol;
+mod support;
