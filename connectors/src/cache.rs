@@ -56,6 +56,12 @@ impl FileCache {
         self.0.insert(key, (Arc::clone(&value) as _, value.bytes() as u64));
         Ok(value)
     }
+
+    /// Drops all that is known of any version of `files`.
+    pub fn forget<'a>(&self, files: impl Iterator<Item = &'a DataFile>) {
+        let locations: std::collections::HashSet<_> = files.map(|file| &file.location).collect();
+        self.0.retain(|key, _| !locations.contains(&key.1));
+    }
 }
 
 impl fmt::Debug for FileCache {

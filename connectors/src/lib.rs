@@ -11,6 +11,7 @@ mod format;
 mod json;
 mod parquet;
 mod scan;
+mod statistics;
 mod storage;
 mod stored;
 mod table;
@@ -19,6 +20,7 @@ mod view;
 
 pub use files::{Entry, Workspace};
 pub use scan::{FileScan, ScanColumn, ScanExec, ScanSpec};
+pub use statistics::Distribution;
 pub use storage::Storage;
 pub use stored::{NewTable, WriteSpec, WriterExec};
 pub use table::{Source, Table, TableColumn, TableRef};

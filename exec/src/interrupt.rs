@@ -114,6 +114,12 @@ pub fn make_interruptible(expr: PhysicalExprRef, activity: &Arc<Activity>) -> Ph
     Arc::new(Interruptible([expr], Watch(Arc::clone(activity))))
 }
 
+/// The expression inside the wrappers that make it interruptible or lenient.
+pub fn unguarded(expr: &PhysicalExprRef) -> &PhysicalExprRef {
+    let is_wrapper = expr.is::<Interruptible>() || expr.is::<crate::lenient::Lenient>();
+    expr.children().pop().filter(|_| is_wrapper).map_or(expr, unguarded)
+}
+
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Interruptible([PhysicalExprRef; 1], Watch);
 

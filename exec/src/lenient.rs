@@ -80,7 +80,7 @@ fn combine(
 }
 
 #[derive(Debug, Eq)]
-struct Lenient(PhysicalExprRef);
+pub(crate) struct Lenient(PhysicalExprRef);
 
 impl PartialEq for Lenient {
     fn eq(&self, other: &Self) -> bool {

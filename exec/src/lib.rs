@@ -5,6 +5,7 @@
 //! It calls a [`Function`] instead, which follows PostgreSQL.
 
 mod arithmetic;
+mod broadcast_merge;
 pub mod calendar;
 mod cast;
 mod datetime;
@@ -26,9 +27,10 @@ pub mod text;
 mod type_spec;
 pub mod types;
 
+pub use broadcast_merge::BroadcastMergeJoinExec;
 pub use cast::{cast, cast_scalar, numeric_literal};
 pub use function::{Builtin, Function};
-pub use interrupt::{Checkpoint, activity_of, make_interruptible, sleep};
+pub use interrupt::{Checkpoint, activity_of, make_interruptible, sleep, unguarded};
 pub use lenient::{conjunction_mask, make_lenient};
 pub use memory::memory_pool;
 pub use settings::Settings;

@@ -6,6 +6,8 @@
 mod bind;
 pub mod catalog;
 mod context;
+mod document;
+mod estimate;
 mod explain;
 mod optimize;
 mod physical;
@@ -13,14 +15,20 @@ pub mod syntax;
 
 pub use bind::{Binder, Bound};
 pub use context::{Context, Parameters};
+use datafusion::catalog::TableProvider;
 use datafusion::datasource::DefaultTableSource;
 use datafusion::logical_expr::TableScan;
+pub use document::import;
 pub use explain::{explain, explain_schema};
 use kiri_connectors::FileScan;
 pub use physical::{Planned, plan};
 pub use syntax::{is_complete, parse};
 
-/// The files that `scan` reads, if it reads files.
-fn file_scan(scan: &TableScan) -> Option<&FileScan> {
+/// The table that `scan` reads, if it is a `T`.
+fn provider<T: TableProvider>(scan: &TableScan) -> Option<&T> {
     scan.source.downcast_ref::<DefaultTableSource>()?.table_provider.downcast_ref()
+}
+
+fn file_scan(scan: &TableScan) -> Option<&FileScan> {
+    provider(scan)
 }

@@ -3,7 +3,7 @@
 //! An option that is accepted has an effect, apart from the PostgreSQL ones at the end that
 //! clients set by habit. Drill's name is used wherever Drill has the option.
 
-use super::Kind::{Bool, Bytes, Choice, Duration, Integer, Text};
+use super::Kind::{Bool, Bytes, Choice, Duration, Float, Integer, Text};
 use super::{Definition, Key, Scope};
 
 macro_rules! options {
@@ -31,8 +31,24 @@ options! {
     DDL_RESULT_SET: bool = "exec.query.return_result_set_for_ddl", Bool, "true", All,
         "ALTER SYSTEM, ALTER SESSION, USE and CREATE TABLE AS answer with rows, as in Drill, not only with a command tag.";
 
+    BROADCAST_FACTOR: f64 = "planner.broadcast_factor", Float(0.0), "1", All,
+        "Multiplies the cost of a broadcast; a smaller factor makes one likelier.";
+    BROADCAST_THRESHOLD: u64 = "planner.broadcast_threshold", Integer(0, MAX), "10000000", All,
+        "An inner side estimated at this many rows or more is not broadcast.";
+    BROADCAST_JOIN: bool = "planner.enable_broadcast_join", Bool, "true", All,
+        "Lets a join copy its inner side to every fragment.";
+    HASH_JOIN: bool = "planner.enable_hashjoin", Bool, "true", All,
+        "Lets the planner choose hash joins.";
+    JOIN_REORDER: bool = "planner.enable_join_reorder", Bool, "true", All,
+        "Orders inner joins by cost, not as they are written. Answers are the same either way.";
+    MERGE_JOIN: bool = "planner.enable_mergejoin", Bool, "true", All,
+        "Lets the planner choose merge joins.";
+    NESTED_LOOP_JOIN: bool = "planner.enable_nestedloopjoin", Bool, "true", All,
+        "Lets the planner choose nested loops. A join that has no other way to run uses one all the same.";
     PRUNING: bool = "planner.enable_pruning", Bool, "true", All,
         "Skips files, row groups and pages that a filter rules out. Answers are the same either way.";
+    SLICE_TARGET: u64 = "planner.slice_target", Integer(1, MAX), "100000", All,
+        "The rows that justify one more parallel fragment, so that a small query runs in one.";
     WIDTH: u64 = "planner.width.max_per_node", Integer(0, 1024), "0", All,
         "The most threads that one statement uses; 0 is all cores.";
 

@@ -42,6 +42,17 @@ pub struct Identity {
     inode: u64,
 }
 
+impl Identity {
+    pub fn to_bytes(self) -> [[u8; 8]; 4] {
+        [
+            self.size.to_le_bytes(),
+            self.modified_nanos.to_le_bytes(),
+            self.changed_nanos.to_le_bytes(),
+            self.inode.to_le_bytes(),
+        ]
+    }
+}
+
 impl From<&Metadata> for Identity {
     fn from(metadata: &Metadata) -> Self {
         let nanos =

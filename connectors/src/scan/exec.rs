@@ -11,6 +11,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use async_stream::try_stream;
+use datafusion::common::stats::{Precision, Statistics};
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result as DataFusionResult;
@@ -45,6 +46,8 @@ pub struct ScanExec {
     partitions: Arc<[Vec<Morsel>]>,
     /// How many morsels each partition reads at once.
     threads: usize,
+    /// Whether there are enough rows to be worth spreading over more partitions.
+    is_large: bool,
     dynamic: Vec<PhysicalExprRef>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
@@ -56,6 +59,7 @@ impl ScanExec {
         storage: &Arc<Storage>,
         options: &Options,
         most_partitions: usize,
+        is_large: bool,
     ) -> Result<Self> {
         let mut partitions = vec![(0, Vec::new()); most_partitions.min(spec.morsels.len()).max(1)];
         for morsel in &spec.morsels {
@@ -76,6 +80,7 @@ impl ScanExec {
             threads: if partitions.len() == 1 { options.width() } else { 1 },
             partitions: partitions.into_iter().map(|(_, morsels)| morsels).collect(),
             shared: Arc::new(Shared::new(spec, storage, &Settings::from_options(options)?)?),
+            is_large,
             dynamic: Vec::new(),
             properties: Arc::new(properties.with_scheduling_type(SchedulingType::Cooperative)),
             metrics: ExecutionPlanMetricsSet::new(),
@@ -213,6 +218,13 @@ impl ExecutionPlan for ScanExec {
         let mut scan = self.clone();
         scan.dynamic.extend(offered.parent_filters.into_iter().map(|offer| offer.filter));
         Ok(answer.with_updated_node(Arc::new(scan) as _))
+    }
+
+    /// Only what DataFusion needs to decide on an exchange. An exact count would become the
+    /// answer to `count(*)`.
+    fn partition_statistics(&self, _: Option<usize>) -> DataFusionResult<Arc<Statistics>> {
+        let num_rows = if self.is_large { Precision::Absent } else { Precision::Inexact(1) };
+        Ok(Arc::new(Statistics { num_rows, ..Statistics::new_unknown(&self.schema()) }))
     }
 
     fn metrics(&self) -> Option<MetricsSet> {

@@ -17,6 +17,7 @@ use kiri_exec::types::full_type_name;
 use kiri_exec::{Term, serde_type};
 pub use provider::FileScan;
 pub use prune::{Bounds, Pruner};
+pub(crate) use run::{compact, read_morsels};
 use serde::{Deserialize, Serialize};
 
 use crate::table::{Source, TableFile, TableRef};
@@ -34,6 +35,7 @@ pub struct ScanSpec {
     /// Conditions that every row given out meets.
     pub filters: Vec<Term>,
     pub limit: Option<usize>,
+    pub is_parquet: bool,
     pub(crate) sampled: bool,
     pub(crate) every_column: bool,
     pub(crate) prune: bool,
@@ -61,15 +63,20 @@ fn schema_of(columns: &[ScanColumn]) -> Schema {
 /// The piece of a file that one thread reads at a go.
 #[derive(Clone, Copy, Debug, Deserialize, Serialize)]
 pub(crate) struct Morsel {
-    file: usize,
+    pub file: usize,
     /// A row group or a range of text. `None` for a file that cannot be split.
-    part: Option<usize>,
-    bytes: u64,
+    pub part: Option<usize>,
+    pub bytes: u64,
 }
 
 impl ScanSpec {
     pub fn paths(&self) -> impl ExactSizeIterator<Item = &str> {
         self.files.iter().map(|file| file.file.path.as_str())
+    }
+
+    /// The bytes of the morsels to read.
+    pub fn bytes(&self) -> u64 {
+        self.morsels.iter().map(|morsel| morsel.bytes).sum()
     }
 
     /// The number of row groups, ranges and whole files to read.

@@ -82,6 +82,7 @@ impl FileScan {
             filters: undecided.into_iter().map(Term::from_expr).collect::<Result<_>>()?,
             columns,
             limit,
+            is_parquet: self.table.files.first().is_some_and(|file| file.format == Format::Parquet),
             sampled: self.table.sampled,
             prune,
             split_size: self.options.number(options::SPLIT_SIZE),
@@ -247,6 +248,13 @@ impl TableProvider for FileScan {
     ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
         let spec = self.plan(projection, filters, limit)?;
         let partitions = state.config().target_partitions();
-        Ok(Arc::new(ScanExec::new(spec, &self.table.storage, &self.options, partitions)?))
+
+        let rows = if partitions > 1 {
+            self.table.estimated_rows() * spec.bytes() as f64 / self.table.bytes().max(1) as f64
+        } else {
+            0.0
+        };
+        let is_large = rows.ceil() > self.options.number(options::SLICE_TARGET) as f64;
+        Ok(Arc::new(ScanExec::new(spec, &self.table.storage, &self.options, partitions, is_large)?))
     }
 }

@@ -238,21 +238,41 @@ impl Run {
             &batch.project(&Vec::from_iter(0..spec.outputs))?,
             &conjunction_mask(lenient, &batch)?,
         )?;
-        if kept.num_rows() > chunk.rows / 4 {
-            return Ok(kept);
-        }
-        // A few strings would keep all of the chunk's text alive, in a join's table or a sort.
-        let compact = |values: &ArrayRef| {
-            values
-                .as_string_view_opt()
-                .map_or_else(|| Arc::clone(values), |texts| Arc::new(texts.gc()))
-        };
-        Ok(RecordBatch::try_new_with_options(
-            kept.schema(),
-            kept.columns().iter().map(compact).collect(),
-            &row_count(kept.num_rows()),
-        )?)
+        if kept.num_rows() > chunk.rows / 4 { Ok(kept) } else { compact(&kept) }
     }
+}
+
+/// Copies the strings of `batch`, a few of which would otherwise keep all the text that they
+/// were picked from alive.
+pub fn compact(batch: &RecordBatch) -> Result<RecordBatch> {
+    let compact = |values: &ArrayRef| {
+        values.as_string_view_opt().map_or_else(|| Arc::clone(values), |texts| Arc::new(texts.gc()))
+    };
+    Ok(RecordBatch::try_new_with_options(
+        batch.schema(),
+        batch.columns().iter().map(compact).collect(),
+        &row_count(batch.num_rows()),
+    )?)
+}
+
+/// The batches of each morsel of `spec`, read on the calling thread.
+pub fn read_morsels(
+    spec: ScanSpec,
+    storage: &Arc<Storage>,
+    activity: Arc<Activity>,
+) -> Result<impl Iterator<Item = (Morsel, impl Iterator<Item = Result<RecordBatch>> + use<>)> + use<>>
+{
+    let (morsels, shared) =
+        (spec.morsels.clone(), Arc::new(Shared::new(spec, storage, &Settings::FIXED)?));
+    let run = Arc::new(Run::new(
+        &shared,
+        &[],
+        activity,
+        8 * LIMITED_BATCH_ROWS,
+        &ExecutionPlanMetricsSet::new(),
+        0,
+    ));
+    Ok(morsels.into_iter().map(move |morsel| (morsel, run.batches(morsel))))
 }
 
 fn row_count(rows: usize) -> RecordBatchOptions {

@@ -16,11 +16,12 @@ use uuid::Uuid;
 use super::file_writer::{FileWriter, Style};
 use super::manifest::{Manifest, StoredColumn, StoredFile};
 use super::remove::sweep;
+use super::writer::Report;
 use super::{META_FOLDER, STAGE_PREFIX, WriteSpec};
 use crate::files::Place;
 use crate::format::{Format, Header};
 use crate::view::already_exists;
-use crate::{Storage, Workspace};
+use crate::{Distribution, Storage, Workspace};
 
 /// A table that is being written. Dropping it before [`Self::commit`] removes what was written.
 #[derive(Debug)]
@@ -88,7 +89,12 @@ impl Storage {
             )));
         }
         let column = |((name, data_type), id)| {
-            Ok(StoredColumn { id, data_type: stored_type(&data_type, &format)?, name })
+            Ok(StoredColumn {
+                id,
+                data_type: stored_type(&data_type, &format)?,
+                name,
+                distribution: None,
+            })
         };
         let spec = WriteSpec {
             folder: parent.join(format!("{STAGE_PREFIX}{}", Uuid::new_v4())),
@@ -126,6 +132,22 @@ fn stored_type(data_type: &DataType, format: &Format) -> Result<DataType> {
     })
 }
 
+/// `columns` with the distributions that the busiest writer saw, which stand for the whole.
+fn described(columns: &[StoredColumn], reports: &[Report]) -> Vec<StoredColumn> {
+    let mut columns = columns.to_vec();
+    let Some(busiest) = reports.iter().max_by_key(|report| report.rows) else { return columns };
+    let (own, all) =
+        (busiest.rows as f64, reports.iter().map(|report| report.rows).sum::<u64>() as f64);
+    for (column, seen) in columns.iter_mut().zip(&busiest.distributions) {
+        // The more a column's values differ in one writer's rows, the more new ones the others have.
+        column.distribution = seen.clone().map(|seen| Distribution {
+            distinct: seen.distinct * (all / own).powf(seen.distinct / own),
+            ..seen
+        });
+    }
+    columns
+}
+
 impl NewTable {
     pub fn spec(&self) -> &Arc<WriteSpec> {
         &self.spec
@@ -158,15 +180,17 @@ impl NewTable {
     /// Publishes the table, given what its [`WriterExec`](super::WriterExec) reported.
     pub fn commit(self, reports: &[RecordBatch]) -> Result<()> {
         let spec = &self.spec;
-        let mut files = Vec::<StoredFile>::new();
-        for list in reports
+        let reports = reports
             .iter()
             .filter_map(|report| report.columns().last()?.as_string_view_opt())
             .flatten()
-            .flatten()
-        {
-            files.extend(serde_json::from_str::<Vec<_>>(list).map_err(Error::internal)?);
-        }
+            .flatten();
+        let reports = reports
+            .map(serde_json::from_str)
+            .collect::<Result<Vec<Report>, _>>()
+            .map_err(Error::internal)?;
+        let columns = described(&spec.columns, &reports);
+        let mut files: Vec<_> = reports.into_iter().flat_map(|report| report.files).collect();
         // Other programs learn an empty table's columns from a file with no rows.
         if files.is_empty() {
             let (file, handle) =
@@ -182,7 +206,7 @@ impl NewTable {
         let manifest = Manifest {
             id: Uuid::new_v4(),
             format: spec.format.clone(),
-            columns: spec.columns.clone(),
+            columns,
             partition_by: spec.partition_by.iter().map(|key| spec.columns[*key].id).collect(),
             next_file: files.last().and_then(number).map_or(0, |last| last + 1),
             files,

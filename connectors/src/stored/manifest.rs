@@ -12,10 +12,10 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{META_FOLDER, TRASH_PREFIX};
-use crate::Storage;
 use crate::cache::Cached;
 use crate::files::Place;
 use crate::format::Format;
+use crate::{Distribution, Storage};
 
 #[derive(Debug, Deserialize, Serialize)]
 pub struct Manifest {
@@ -40,6 +40,9 @@ pub struct StoredColumn {
     pub name: String,
     #[serde(rename = "type", with = "serde_type")]
     pub data_type: DataType,
+    /// Of a sample of the rows that the table was made with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub distribution: Option<Distribution>,
 }
 
 /// Values are text as PostgreSQL prints them, with times in UTC.

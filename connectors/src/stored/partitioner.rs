@@ -9,7 +9,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::io::{BufReader, BufWriter, Seek};
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::interleave_record_batch;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
@@ -23,6 +23,7 @@ use kiri_exec::text::value_to_text;
 use super::WriteSpec;
 use super::file_writer::FileWriter;
 use super::manifest::StoredFile;
+use crate::scan::compact;
 
 /// How much is held before gathering: enough for long runs, and still mostly in cache.
 const HELD_BYTES: usize = 16 << 20;
@@ -166,16 +167,7 @@ impl Partitioner {
                             .insert(StreamWriter::try_new_buffered(file, batch.schema_ref())?)
                     }
                 };
-                // Views would take all the text of the batches that they came from along.
-                let compact = |values: &ArrayRef| {
-                    values
-                        .as_string_view_opt()
-                        .map_or_else(|| Arc::clone(values), |texts| Arc::new(texts.gc()))
-                };
-                writer.write(&RecordBatch::try_new(
-                    batch.schema(),
-                    batch.columns().iter().map(compact).collect(),
-                )?)?;
+                writer.write(&compact(&batch)?)?;
             }
         }
         self.held_bytes = 0;

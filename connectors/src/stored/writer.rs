@@ -28,10 +28,13 @@ use tokio::task::JoinSet;
 use super::file_writer::{Style, file_schema};
 use super::manifest::{StoredColumn, StoredFile};
 use super::partitioner::Partitioner;
+use crate::Distribution;
 use crate::format::Format;
+use crate::statistics::Collector;
 
 /// Each file that waits to be synced holds a thread and a descriptor.
 const MAX_PENDING_SYNCS: usize = 16;
+const SAMPLE_ROWS: usize = 16_384;
 
 /// All that a writer needs, as plain data that another node could act on.
 #[derive(Debug, Deserialize, Serialize)]
@@ -47,15 +50,26 @@ pub struct WriteSpec {
     pub(super) style: Style,
 }
 
-impl fmt::Display for WriteSpec {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let keys: Vec<_> =
-            self.partition_by.iter().map(|key| self.columns[*key].name.as_str()).collect();
-        write!(f, "format=[{}], partitionBy=[{}]", self.extension, keys.join(", "))
+impl WriteSpec {
+    pub fn extension(&self) -> &str {
+        &self.extension
+    }
+
+    pub fn partition_keys(&self) -> impl Iterator<Item = &str> {
+        self.partition_by.iter().map(|key| self.columns[*key].name.as_str())
     }
 }
 
-/// Gives one row for each writer: its fragment, its number of rows, and its files as JSON.
+/// What one writer did.
+#[derive(Deserialize, Serialize)]
+pub(super) struct Report {
+    pub rows: u64,
+    pub files: Vec<StoredFile>,
+    /// By column.
+    pub distributions: Vec<Option<Distribution>>,
+}
+
+/// Gives one row for each writer: its fragment, its number of rows, and its [`Report`] as JSON.
 #[derive(Debug)]
 pub struct WriterExec {
     pub spec: Arc<WriteSpec>,
@@ -98,7 +112,7 @@ impl WriterExec {
         let columns = [
             ("Fragment", types::TEXT),
             ("Number of records written", DataType::Int64),
-            ("files", types::TEXT),
+            ("report", types::TEXT),
         ];
         Arc::new(Schema::new(
             columns.map(|(name, data_type)| Field::new(name, data_type, true)).to_vec(),
@@ -110,6 +124,7 @@ struct Writer {
     partitioner: Partitioner,
     activity: Arc<Activity>,
     files: Vec<StoredFile>,
+    sample: Collector,
     syncs: JoinSet<std::io::Result<()>>,
 }
 
@@ -144,10 +159,9 @@ impl Writer {
                 .iter()
                 .zip(schema.fields())
                 .map(|(values, field)| cast(values, field.data_type(), &Settings::FIXED));
-            self.partitioner.push(RecordBatch::try_new(
-                Arc::clone(&schema),
-                columns.collect::<Result<_>>()?,
-            )?)?;
+            let batch = RecordBatch::try_new(Arc::clone(&schema), columns.collect::<Result<_>>()?)?;
+            self.sample.add(&batch)?;
+            self.partitioner.push(batch)?;
             self.settle(MAX_PENDING_SYNCS).await?;
         }
         drop(input);
@@ -165,20 +179,23 @@ impl Writer {
         }
         self.settle(0).await?;
         let text = |text: String| Arc::new(StringViewArray::from(vec![text])) as ArrayRef;
-        let rows = Arc::new(Int64Array::from(vec![
-            self.files.iter().map(|file| file.rows as i64).sum::<i64>(),
-        ]));
-        let files = serde_json::to_string(&self.files).map_err(Error::internal)?;
+        let report = Report {
+            rows: self.sample.rows,
+            distributions: self.sample.finish()?,
+            files: self.files,
+        };
+        let rows = Arc::new(Int64Array::from(vec![report.rows as i64]));
+        let report = serde_json::to_string(&report).map_err(Error::internal)?;
         Ok(RecordBatch::try_new(
             WriterExec::report_schema(),
-            vec![text(fragment), rows, text(files)],
+            vec![text(fragment), rows, text(report)],
         )?)
     }
 }
 
 impl DisplayAs for WriterExec {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "Writer: {}", self.spec)
+        f.write_str(self.name())
     }
 }
 
@@ -234,6 +251,7 @@ impl ExecutionPlan for WriterExec {
             partitioner: Partitioner::new(&self.spec, names, reservation, memory)?,
             activity: activity_of(context.session_config()),
             files: Vec::new(),
+            sample: Collector::new(SAMPLE_ROWS),
             syncs: JoinSet::new(),
         };
         let report = writer.run(

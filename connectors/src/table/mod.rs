@@ -2,9 +2,10 @@
 
 mod folders;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
+use std::fmt;
 use std::io::Read;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::DataType;
 use indexmap::IndexMap;
@@ -15,6 +16,7 @@ use serde::{Deserialize, Serialize};
 pub use self::folders::constant;
 use crate::files::{Compression, DataFile, FileReader, Found};
 use crate::format::{Format, Header};
+use crate::statistics::Analysis;
 use crate::stored::Snapshot;
 use crate::text::TextLayout;
 use crate::{Storage, Workspace, json, parquet, text};
@@ -55,6 +57,18 @@ impl Source {
     /// Whether the values are read from inside the file, and not from its path.
     pub fn is_content(&self) -> bool {
         matches!(self, Self::Field(_) | Self::Columns | Self::Item(_))
+    }
+}
+
+/// As a plan shows it.
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Field(name) | Self::Key(name) | Self::File(name) => write!(f, "`{name}`"),
+            Self::Columns => f.write_str("`columns`"),
+            Self::Item(index) => write!(f, "`columns`[{index}]"),
+            Self::Folder(depth) => write!(f, "`dir{depth}`"),
+        }
     }
 }
 
@@ -130,6 +144,8 @@ pub struct Table {
     pub(crate) storage: Arc<Storage>,
     pub(crate) files: Vec<Arc<TableFile>>,
     pub(crate) sampled: bool,
+    pub(crate) fingerprint: OnceLock<u64>,
+    pub(crate) analysis: OnceLock<Option<Arc<Analysis>>>,
 }
 
 impl Storage {
@@ -143,6 +159,49 @@ impl Storage {
         let Some(found) = self.list(reference.workspace, &reference.path, activity)? else {
             return Ok(None);
         };
+        self.table_of(found, reference, options, activity).map(Some)
+    }
+
+    /// The table with `paths`, relative to the root, in place of the files that it has. They need
+    /// not be among those, but must be ones that SQL could read.
+    pub fn open_files(
+        self: &Arc<Self>,
+        reference: &TableRef,
+        paths: &[String],
+        options: &Options,
+        activity: &Activity,
+    ) -> Result<Table> {
+        let mut found =
+            self.list(reference.workspace, &reference.path, activity)?.unwrap_or_default();
+        let own: HashSet<_> = found.iter().map(|found| found.file.path.clone()).collect();
+        let mut wanted = HashSet::new();
+        for path in paths.iter().map(|path| path.trim_start_matches('/')) {
+            if own.contains(path) {
+                wanted.insert(path.to_owned());
+                continue;
+            }
+            for other in self
+                .list(Workspace::Root, path, activity)?
+                .ok_or_else(|| self.not_found(Workspace::Root, path))?
+            {
+                if wanted.insert(other.file.path.clone()) && !own.contains(&other.file.path) {
+                    found.push(other);
+                }
+            }
+        }
+        // The files that are left out still have their say in the columns and types.
+        let mut table = self.table_of(found, reference, options, activity)?;
+        table.files.retain(|file| wanted.contains(&file.file.path));
+        Ok(table)
+    }
+
+    fn table_of(
+        self: &Arc<Self>,
+        found: Vec<Found>,
+        reference: &TableRef,
+        options: &Options,
+        activity: &Activity,
+    ) -> Result<Table> {
         let mut files = Vec::with_capacity(found.len());
         for found in found {
             files.extend(self.table_file(found, reference, options, activity)?);
@@ -191,13 +250,16 @@ impl Storage {
             }
         }
         let files = files.into_iter().map(Arc::new).collect();
-        Ok(Some(Table {
+        let (fingerprint, analysis) = Default::default();
+        Ok(Table {
             reference: reference.clone(),
             columns,
             storage: Arc::clone(self),
             files,
             sampled,
-        }))
+            fingerprint,
+            analysis,
+        })
     }
 
     /// Settles a file's format. `None` for a file in a folder that is not data.
@@ -305,7 +367,8 @@ const NAME_A_FORMAT: &str = "Kiri knows .csv, .csvh, .tsv, .tbl, .psv, .json, .j
     For another name, say what it holds: table(dfs.`path`(type => 'text')).";
 
 impl Table {
-    pub fn is_text(&self) -> bool {
-        self.files.first().is_some_and(|file| matches!(file.format, Format::Text(_)))
+    /// The files' paths, relative to the root.
+    pub fn paths(&self) -> impl Iterator<Item = &str> {
+        self.files.iter().map(|file| file.file.path.as_str())
     }
 }

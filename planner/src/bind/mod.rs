@@ -51,6 +51,8 @@ pub struct Bound {
     pub plan: LogicalPlan,
     /// The result's columns as the client sees them. Names may repeat.
     pub schema: SchemaRef,
+    /// Whether the plan was submitted as it is to run.
+    pub(crate) is_optimized: bool,
 }
 
 /// An expression and its type.
@@ -171,7 +173,7 @@ impl<'a> Binder<'a> {
         let plan = text_columns::push_items_into_scans(plan)?;
         let (plan, _) =
             self.project(plan, columns.iter().map(|column| (column.name.as_str(), &column.value)))?;
-        Ok(Bound { plan, schema: Arc::new(Schema::new(fields)) })
+        Ok(Bound { plan, schema: Arc::new(Schema::new(fields)), is_optimized: false })
     }
 
     /// Runs `bind` one level deeper.

@@ -1,11 +1,202 @@
-use crate::syntax::ExplainStyle;
-pub fn explain_schema(_: ExplainStyle) -> arrow::datatypes::SchemaRef {
-    std::sync::Arc::new(arrow::datatypes::Schema::empty())
+//! EXPLAIN. `physical` and `logical` describe a plan as a tree of [`Step`]s, and this module
+//! prints that in Drill's form or PostgreSQL's.
+
+mod expression;
+mod logical;
+mod physical;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{Field, Schema, SchemaRef};
+use kiri_common::Result;
+use kiri_connectors::WriterExec;
+use kiri_exec::types::TEXT;
+
+use crate::catalog::texts;
+use crate::estimate::Estimator;
+use crate::estimate::cost::{Cost, Flow};
+use crate::syntax::{Attributes, ExplainStyle};
+use crate::{Planned, document};
+
+/// One line of a plan.
+#[derive(Default)]
+struct Step {
+    name: &'static str,
+    /// Each is printed as `key=[value]`.
+    attributes: Vec<(String, String)>,
+    flow: Flow,
+    /// Its own and its inputs'.
+    cost: Cost,
+    /// For a join, what became of the other distribution.
+    alternative: Option<String>,
+    /// What was measured, as `key=value` pairs.
+    actual: Option<String>,
+    /// Whether its input belongs to another major fragment.
+    is_exchange: bool,
+    /// A join's outer side comes first.
+    inputs: Vec<Step>,
+    /// Major fragment and operator.
+    number: (usize, usize),
 }
+
+impl Step {
+    fn new(name: &'static str, flow: Flow, own: Cost, inputs: Vec<Self>) -> Self {
+        Self {
+            name,
+            flow,
+            cost: inputs.iter().fold(own, |all, input| all + input.cost),
+            inputs,
+            ..Self::default()
+        }
+    }
+
+    fn with(mut self, key: impl Into<String>, value: impl ToString) -> Self {
+        self.attributes.push((key.into(), value.to_string()));
+        self
+    }
+
+    fn label(&self) -> String {
+        let attributes: Vec<_> = self
+            .attributes
+            .iter()
+            .map(|(key, value)| format!("{key}=[{}]", value.replace('\n', "\\n")))
+            .collect();
+        if attributes.is_empty() {
+            self.name.to_owned()
+        } else {
+            format!("{}({})", self.name, attributes.join(", "))
+        }
+    }
+
+    /// Numbers fragments breadth first, and the operators of each likewise but from the right, as
+    /// Drill does. Operator 0 is the screen, or a fragment's unlisted sender.
+    fn number_all(&mut self) {
+        let (mut fragments, mut major) = (VecDeque::from([self]), 0);
+        while let Some(top) = fragments.pop_front() {
+            let (mut operators, mut operator) = (VecDeque::from([top]), usize::from(major > 0));
+            while let Some(step) = operators.pop_front() {
+                step.number = (major, operator);
+                operator += 1;
+                if step.is_exchange { &mut fragments } else { &mut operators }
+                    .extend(step.inputs.iter_mut().rev());
+            }
+            major += 1;
+        }
+    }
+
+    /// The steps in print order, each with its depth.
+    fn flatten(&self) -> Vec<(usize, &Self)> {
+        let (mut steps, mut pending) = (Vec::new(), vec![(0, self)]);
+        while let Some((depth, step)) = pending.pop() {
+            steps.push((depth, step));
+            pending.extend(step.inputs.iter().rev().map(|input| (depth + 1, input)));
+        }
+        steps
+    }
+
+    fn alternative(&self) -> String {
+        self.alternative
+            .as_ref()
+            .map(|text| format!(", alternative = [{text}]"))
+            .unwrap_or_default()
+    }
+}
+
+fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+fn drill_text(top: &Step, attributes: Attributes, numbered: bool) -> String {
+    let steps = top.flatten();
+    let line = |(position, (depth, step)): (usize, &(usize, &Step))| {
+        let number = if numbered {
+            format!("{:02}-{:02}    ", step.number.0, step.number.1)
+        } else {
+            String::new()
+        };
+        let label = match attributes {
+            Attributes::None => step.name.to_owned(),
+            Attributes::Usual => step.label(),
+            Attributes::All => {
+                format!(
+                    "{} : rowcount = {:.1}, cumulative cost = {}, id = {}{}",
+                    step.label(),
+                    step.flow.rows,
+                    step.cost,
+                    steps.len() - position,
+                    step.alternative()
+                )
+            }
+        };
+        format!("{number}{}{label}\n", "  ".repeat(*depth))
+    };
+    steps.iter().enumerate().map(line).collect()
+}
+
+fn postgres_lines(top: &Step, costs: bool, elapsed: Option<Duration>) -> Vec<String> {
+    let line = |(depth, step): (usize, &Step)| {
+        let indent = if depth == 0 { String::new() } else { format!("{}->  ", "  ".repeat(depth)) };
+        let estimate = if costs {
+            format!("  (cost={:.1} rows={:.0})", step.cost.total(), step.flow.rows)
+        } else {
+            String::new()
+        };
+        let actual = step
+            .actual
+            .as_ref()
+            .filter(|_| elapsed.is_some())
+            .map(|actual| format!(" (actual {actual})"))
+            .unwrap_or_default();
+        format!("{indent}{}{estimate}{actual}", step.label())
+    };
+    let total =
+        elapsed.map(|elapsed| format!("Execution Time: {:.3} ms", elapsed.as_secs_f64() * 1e3));
+    top.flatten().into_iter().map(line).chain(total).collect()
+}
+
+pub fn explain_schema(style: ExplainStyle) -> SchemaRef {
+    let names: &[&str] = if matches!(style, ExplainStyle::Drill { .. }) {
+        &["text", "json"]
+    } else {
+        &["QUERY PLAN"]
+    };
+    Arc::new(Schema::new(
+        names.iter().map(|name| Field::new(*name, TEXT, true)).collect::<Vec<_>>(),
+    ))
+}
+
+/// Describes `planned`. `elapsed` is given if it has been run.
 pub fn explain(
-    _: &crate::Planned,
-    _: ExplainStyle,
-    _: Option<std::time::Duration>,
-) -> kiri_common::Result<arrow::array::RecordBatch> {
-    Err(kiri_common::Error::unsupported("EXPLAIN"))
+    planned: &Planned,
+    style: ExplainStyle,
+    elapsed: Option<Duration>,
+) -> Result<RecordBatch> {
+    let estimator = Estimator::new(planned.settings);
+    let columns = match style {
+        ExplainStyle::Postgres { costs, .. } => {
+            vec![texts(postgres_lines(&physical::describe(planned, &estimator), costs, elapsed))]
+        }
+        ExplainStyle::Drill { logical, attributes } => {
+            let nodes = document::operators(
+                if logical { &planned.logical } else { &planned.chosen },
+                &planned.schema,
+                planned.physical.is::<WriterExec>(),
+            );
+            let mut top = if logical {
+                logical::describe(&nodes, &estimator)
+            } else {
+                physical::describe(planned, &estimator)
+            };
+            top.number_all();
+            let json = document::export(
+                nodes.iter().map(|(node, _)| node),
+                if logical { "LOGICAL" } else { "PHYSICAL" },
+            )?;
+            vec![texts([drill_text(&top, attributes, !logical)]), texts([json])]
+        }
+    };
+    Ok(RecordBatch::try_new(explain_schema(style), columns)?)
 }

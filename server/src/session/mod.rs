@@ -6,6 +6,7 @@
 mod engine;
 mod run;
 mod settings;
+mod statistics;
 mod stream;
 
 use std::sync::Arc;

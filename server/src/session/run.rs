@@ -19,7 +19,7 @@ use kiri_planner::{
 };
 use tokio::task::block_in_place;
 
-use super::{Description, Response, Rows, Tag, settings, stream, zone_of};
+use super::{Description, Response, Rows, Tag, settings, statistics, stream, zone_of};
 
 /// The columns of a writer's report that the client sees.
 const WRITER_COLUMNS: [usize; 2] = [0, 1];
@@ -32,19 +32,23 @@ fn bind(
 ) -> Result<(Option<Bound>, Parameters)> {
     let mut binder = Binder::new(context, parameters)?;
     let bound = block_in_place(|| match statement {
-        Statement::Explain(_, inner) => bind_query(&mut binder, inner),
-        other => bind_query(&mut binder, other),
+        Statement::Explain(_, inner) => bind_query(&mut binder, inner, context),
+        other => bind_query(&mut binder, other, context),
     })?;
     Ok((bound, binder.into_parameters()))
 }
 
-fn bind_query(binder: &mut Binder, statement: &Statement) -> Result<Option<Bound>> {
+fn bind_query(
+    binder: &mut Binder,
+    statement: &Statement,
+    context: &Context,
+) -> Result<Option<Bound>> {
     match statement {
         Statement::Query(query) | Statement::CreateTable(CreateTable { query, .. }) => {
             binder.bind(query).map(Some)
         }
         Statement::List(listing, filter) => binder.bind_listing(listing, filter.as_ref()).map(Some),
-        Statement::ExecutePlan(_) => Err(Error::unsupported("EXECUTE PLAN")),
+        Statement::ExecutePlan(json) => kiri_planner::import(json, context).map(Some),
         _ => Ok(None),
     }
 }
@@ -104,9 +108,10 @@ pub(super) async fn execute(
             block_in_place(|| drop_all(*kind, names, *if_exists, context))
         }
         Statement::Explain(style, inner) => run_explain(*style, inner, parameters, context).await,
-        Statement::Analyze { .. } | Statement::RefreshMetadata(_) => {
-            Err(Error::unsupported("ANALYZE"))
+        Statement::Analyze { table, columns, with_rows } => {
+            block_in_place(|| statistics::analyze(table.as_deref(), columns, *with_rows, context))
         }
+        Statement::RefreshMetadata(table) => block_in_place(|| statistics::refresh(table, context)),
         _ => {
             let bound = capped(bound(statement, parameters, context)?, context)?;
             let planned = plan(&bound, None, context).await?;

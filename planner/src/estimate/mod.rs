@@ -1,0 +1,309 @@
+//! The one estimator of row counts, used for join order, join strategy and EXPLAIN alike.
+
+pub mod cost;
+mod selectivity;
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use datafusion::common::TableReference;
+use datafusion::functions_table::generate_series::{GenerateSeriesTable, GenericSeriesState};
+use datafusion::logical_expr::{
+    Aggregate, Expr, FetchType, Join, JoinType, LogicalPlan, SkipType, TableScan,
+};
+use kiri_connectors::{Distribution, ScanColumn, Table};
+use kiri_exec::Settings;
+
+use crate::optimize::PlannedJoin;
+use crate::{file_scan, provider};
+
+/// For rows that come from neither files nor a series.
+const UNKNOWN_ROWS: f64 = 100.0;
+const ITEMS_PER_ARRAY: f64 = 5.0;
+
+#[derive(Clone, Debug, Default)]
+pub struct Estimate {
+    pub rows: f64,
+    /// By name, the columns of which something is known.
+    columns: HashMap<String, Lineage>,
+}
+
+/// Where a column comes from, and how much of it is left. Its distribution is looked up only if
+/// somebody asks, since that may mean reading a sample.
+#[derive(Clone, Debug)]
+struct Lineage {
+    table: Arc<Table>,
+    column: Arc<ScanColumn>,
+    table_rows: f64,
+    /// The share of the table's rows that conditions on other columns have left.
+    rows_left: f64,
+    /// The share of the column's values that conditions on itself have left.
+    values_left: f64,
+}
+
+impl Lineage {
+    fn distribution(&self) -> Option<Arc<Distribution>> {
+        self.table.distribution(&self.column)
+    }
+
+    fn distinct(&self) -> f64 {
+        let all = self.distribution().map_or(self.table_rows, |known| known.distinct).max(1.0);
+        // A value survives unless every one of its rows is dropped.
+        let survives = 1.0 - (1.0 - self.rows_left).powf((self.table_rows / all).max(1.0));
+        all * self.values_left * survives
+    }
+}
+
+impl Estimate {
+    fn of(rows: f64) -> Self {
+        Self { rows, columns: HashMap::new() }
+    }
+
+    fn lineage(&self, expr: &Expr) -> Option<&Lineage> {
+        match expr {
+            Expr::Column(column) => self.columns.get(&column.name),
+            Expr::Alias(alias) => self.lineage(&alias.expr),
+            _ => None,
+        }
+    }
+
+    /// A function has no more values than its arguments have together.
+    fn distinct(&self, expr: &Expr) -> f64 {
+        let of_columns = expr
+            .column_refs()
+            .into_iter()
+            .map(|column| self.columns.get(&column.name).map_or(self.rows, Lineage::distinct));
+        of_columns.product::<f64>().min(self.rows).max(1.0)
+    }
+
+    /// The rows that the tables behind `expr` had before any condition.
+    fn table_rows(&self, expr: &Expr) -> f64 {
+        expr.column_refs()
+            .into_iter()
+            .map(|column| {
+                self.columns.get(&column.name).map_or(self.rows, |known| known.table_rows)
+            })
+            .fold(1.0, f64::max)
+    }
+
+    /// Keeps `share` of the rows. A plan is never thought to be empty unless it is.
+    fn thin(&mut self, share: f64, except: Option<&str>) {
+        let share = share.clamp(0.0, 1.0);
+        self.rows = (self.rows * share).max(self.rows.min(1.0));
+        for (name, lineage) in &mut self.columns {
+            *if except == Some(name) {
+                &mut lineage.values_left
+            } else {
+                &mut lineage.rows_left
+            } *= share;
+        }
+    }
+
+    /// The columns of both, as for a join.
+    pub fn beside(mut self, other: Self) -> Self {
+        self.columns.extend(other.columns);
+        Self { rows: self.rows * other.rows, columns: self.columns }
+    }
+}
+
+/// The share of all pairs of rows whose `keys` are equal, assuming that the side with fewer
+/// values finds them all on the other.
+pub fn key_selectivity(left: &Estimate, right: &Estimate, keys: &[(Expr, Expr)]) -> f64 {
+    let each: Vec<_> = keys.iter().map(|(a, b)| left.distinct(a).max(right.distinct(b))).collect();
+    // The columns of a compound key are far from independent: together they have no more values
+    // than the smaller table has rows.
+    let tables =
+        keys.iter().map(|(a, b)| left.table_rows(a).min(right.table_rows(b))).fold(1.0, f64::max);
+    let present = |side: &Estimate, key: &Expr| {
+        1.0 - side
+            .lineage(key)
+            .filter(|known| known.values_left == 1.0)
+            .and_then(Lineage::distribution)
+            .map_or(0.0, |known| known.nulls)
+    };
+    let not_null: f64 = keys.iter().map(|(a, b)| present(left, a) * present(right, b)).product();
+    not_null
+        / each.iter().product::<f64>().min(tables).max(each.iter().copied().fold(1.0, f64::max))
+}
+
+pub struct Estimator {
+    settings: Settings,
+    /// Scans by name and filters. Join planning asks for each many times.
+    scans: RefCell<HashMap<(TableReference, Vec<Expr>), Estimate>>,
+}
+
+impl Estimator {
+    pub fn new(settings: Settings) -> Self {
+        Self { settings, scans: RefCell::default() }
+    }
+
+    pub fn estimate(&self, plan: &LogicalPlan) -> Estimate {
+        if let Some(planned) = PlannedJoin::of(plan) {
+            return self.join(&planned.join);
+        }
+        let first = || {
+            plan.inputs()
+                .first()
+                .map_or_else(|| Estimate::of(UNKNOWN_ROWS), |input| self.estimate(input))
+        };
+        match plan {
+            LogicalPlan::TableScan(scan) => self.scan(scan),
+            LogicalPlan::Join(join) => self.join(join),
+            LogicalPlan::Filter(filter) => self.filter(first(), &[&filter.predicate]),
+            LogicalPlan::Aggregate(aggregate) => groups(first(), aggregate),
+            LogicalPlan::Projection(projection) => {
+                let input = first();
+                let passed = projection.expr.iter().zip(projection.schema.fields()).filter_map(
+                    |(expr, field)| Some((field.name().clone(), input.lineage(expr)?.clone())),
+                );
+                Estimate { rows: input.rows, columns: passed.collect() }
+            }
+            LogicalPlan::Limit(limit) => {
+                let skip =
+                    if let Ok(SkipType::Literal(skip)) = limit.get_skip_type() { skip } else { 0 };
+                limited(
+                    first(),
+                    skip,
+                    if let Ok(FetchType::Literal(fetch)) = limit.get_fetch_type() {
+                        fetch
+                    } else {
+                        None
+                    },
+                )
+            }
+            LogicalPlan::Sort(sort) => limited(first(), 0, sort.fetch),
+            LogicalPlan::Unnest(_) => Estimate::of(ITEMS_PER_ARRAY).beside(first()),
+            LogicalPlan::Union(union) => {
+                Estimate::of(union.inputs.iter().map(|input| self.estimate(input).rows).sum())
+            }
+            LogicalPlan::RecursiveQuery(_) => Estimate::of(first().rows * UNKNOWN_ROWS),
+            LogicalPlan::Values(values) => Estimate::of(values.values.len() as f64),
+            LogicalPlan::EmptyRelation(empty) => Estimate::of(f64::from(empty.produce_one_row)),
+            _ => first(),
+        }
+    }
+
+    fn scan(&self, scan: &TableScan) -> Estimate {
+        let key = (scan.table_name.clone(), scan.filters.clone());
+        let known = self.scans.borrow().get(&key).cloned();
+        let filtered = known.unwrap_or_else(|| {
+            let mut all = Estimate::of(scanned_rows(scan));
+            if let Some(files) = file_scan(scan) {
+                let lineage = |column: &ScanColumn| Lineage {
+                    table: Arc::clone(&files.table),
+                    column: Arc::new(column.clone()),
+                    table_rows: all.rows,
+                    rows_left: 1.0,
+                    values_left: 1.0,
+                };
+                let is_used = |name: &str| {
+                    scan.projected_schema.has_column_with_unqualified_name(name)
+                        || scan
+                            .filters
+                            .iter()
+                            .flat_map(Expr::column_refs)
+                            .any(|used| used.name == name)
+                };
+                all.columns = files
+                    .columns
+                    .iter()
+                    .filter(|column| is_used(&column.name))
+                    .map(|column| (column.name.clone(), lineage(column)))
+                    .collect();
+            }
+            let filtered = self.filter(all, &scan.filters.iter().collect::<Vec<_>>());
+            self.scans.borrow_mut().insert(key, filtered.clone());
+            filtered
+        });
+        limited(filtered, 0, scan.fetch)
+    }
+
+    fn join(&self, join: &Join) -> Estimate {
+        let (left, right) = (self.estimate(&join.left), self.estimate(&join.right));
+        let pairs = left.clone().beside(right.clone());
+        let passing = join.filter.as_ref().map_or(1.0, |filter| self.selectivity(filter, &pairs));
+        let matches = pairs.rows * key_selectivity(&left, &right, &join.on) * passing;
+        // The share of a side's rows that find a partner.
+        let found =
+            |own: &Estimate, other: &Estimate, keys: &mut dyn Iterator<Item = (&Expr, &Expr)>| {
+                let covered = keys
+                    .map(|(mine, theirs)| (other.distinct(theirs) / own.distinct(mine)).min(1.0))
+                    .fold(1.0, f64::min);
+                covered.min(matches / own.rows.max(1.0))
+            };
+        let left_found = found(&left, &right, &mut join.on.iter().map(|(a, b)| (a, b)));
+        let right_found = found(&right, &left, &mut join.on.iter().map(|(a, b)| (b, a)));
+        let thinned = |mut side: Estimate, share: f64| {
+            side.thin(share, None);
+            side
+        };
+        // An anti join that seems to drop everything is more likely misjudged.
+        let unmatched = |found: f64| (1.0 - found).max(0.1);
+        let (lone_left, lone_right) =
+            (left.rows * (1.0 - left_found), right.rows * (1.0 - right_found));
+        let (rows, columns) = match join.join_type {
+            JoinType::LeftSemi => return thinned(left, left_found),
+            JoinType::RightSemi => return thinned(right, right_found),
+            JoinType::LeftAnti => return thinned(left, unmatched(left_found)),
+            JoinType::RightAnti => return thinned(right, unmatched(right_found)),
+            JoinType::LeftMark => return left,
+            JoinType::RightMark => return right,
+            JoinType::Inner => {
+                (matches, thinned(left, left_found).beside(thinned(right, right_found)))
+            }
+            JoinType::Left => (matches + lone_left, pairs.clone()),
+            JoinType::Right => (matches + lone_right, pairs.clone()),
+            JoinType::Full => (matches + lone_left + lone_right, pairs.clone()),
+        };
+        Estimate { rows: rows.max(pairs.rows.min(1.0)), ..columns }
+    }
+}
+
+/// The start, stop and step, if `scan` is a series of integers.
+pub fn series_of(scan: &TableScan) -> Option<(i64, i64, i64)> {
+    let generator = provider::<GenerateSeriesTable>(scan)?.as_generator(1).ok()?;
+    let generator = generator.read();
+    let state = generator.as_any().downcast_ref::<GenericSeriesState<i64>>()?;
+    Some((*state.start(), *state.end(), *state.step()))
+}
+
+/// The rows of a table before its filters. This reads no column's sample.
+pub fn scanned_rows(scan: &TableScan) -> f64 {
+    let series = || {
+        series_of(scan).map(|(start, stop, step)| {
+            ((stop as f64 - start as f64) / step as f64 + 1.0).max(0.0).floor()
+        })
+    };
+    file_scan(scan)
+        .map(|files| files.table.estimated_rows())
+        .or_else(series)
+        .unwrap_or(UNKNOWN_ROWS)
+}
+
+fn limited(mut input: Estimate, skip: usize, fetch: Option<usize>) -> Estimate {
+    let rows =
+        (input.rows - skip as f64).clamp(0.0, fetch.map_or(f64::INFINITY, |fetch| fetch as f64));
+    if rows < input.rows {
+        input.thin(rows / input.rows, None);
+        input.rows = rows;
+    }
+    input
+}
+
+fn groups(mut input: Estimate, aggregate: &Aggregate) -> Estimate {
+    let count = |keys: &[Expr]| {
+        keys.iter()
+            .map(|key| input.distinct(key))
+            .product::<f64>()
+            .min(input.rows.max(f64::from(keys.is_empty())))
+    };
+    input.rows = match &aggregate.group_expr[..] {
+        [Expr::GroupingSet(datafusion::logical_expr::GroupingSet::GroupingSets(sets))] => {
+            sets.iter().map(|set| count(set)).sum()
+        }
+        keys => count(keys),
+    };
+    input.columns.retain(|name, _| aggregate.schema.has_column_with_unqualified_name(name));
+    input
+}

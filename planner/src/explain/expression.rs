@@ -1,0 +1,80 @@
+//! Physical expressions in the form in which plans print them.
+
+use datafusion::logical_expr::{Expr, Operator};
+use datafusion::physical_expr::expressions::{
+    BinaryExpr, CaseExpr, CastExpr, Column, InListExpr, IsNotNullExpr, IsNullExpr, LikeExpr,
+    Literal, NotExpr,
+};
+use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr};
+use kiri_exec::{Builtin, Function, Term, TypeSpec, unguarded};
+
+pub(super) fn term(expr: &PhysicalExprRef) -> Term {
+    let expr = unguarded(expr);
+    let as_is = || Term::Column { column: expr.to_string() };
+    let mut args: Vec<_> = expr.children().into_iter().map(term).collect();
+    let typed = |call: &str, args, returns: &arrow::datatypes::DataType| Term::Call {
+        call: call.to_owned(),
+        args,
+        r#type: Some(TypeSpec(returns.clone())),
+    };
+    let name = match () {
+        () if let Some(column) = expr.downcast_ref::<Column>() => {
+            return Term::Column { column: column.name().to_owned() };
+        }
+        () if let Some(literal) = expr.downcast_ref::<Literal>() => {
+            return Term::from_expr(&Expr::Literal(literal.value().clone(), None))
+                .unwrap_or_else(|_| as_is());
+        }
+        () if let Some(cast) = expr.downcast_ref::<CastExpr>() => {
+            return typed(Function::Cast.name(), args, cast.cast_type());
+        }
+        () if let Some(call) = expr.downcast_ref::<ScalarFunctionExpr>() => {
+            match Builtin::behind(call.fun()) {
+                Some(builtin) => return typed(call.name(), args, &builtin.returns),
+                None => call.name().to_owned(),
+            }
+        }
+        () if let Some(binary) = expr.downcast_ref::<BinaryExpr>() => {
+            let name = if *binary.op() == Operator::NotEq {
+                "<>".to_owned()
+            } else {
+                binary.op().to_string()
+            };
+            let spread = |arg| match arg {
+                Term::Call { call, args, .. }
+                    if call == name && binary.op().is_logic_operator() =>
+                {
+                    args
+                }
+                other => vec![other],
+            };
+            args = args.into_iter().flat_map(spread).collect();
+            name
+        }
+        () if let Some(list) = expr.downcast_ref::<InListExpr>() => {
+            if list.negated() { "NOT IN" } else { "IN" }.to_owned()
+        }
+        () if let Some(like) = expr.downcast_ref::<LikeExpr>() => {
+            format!(
+                "{}{}LIKE",
+                if like.negated() { "NOT " } else { "" },
+                if like.case_insensitive() { "I" } else { "" }
+            )
+        }
+        () if expr.is::<NotExpr>() => "NOT".to_owned(),
+        () if expr.is::<IsNullExpr>() => "IS NULL".to_owned(),
+        () if expr.is::<IsNotNullExpr>() => "IS NOT NULL".to_owned(),
+        () if expr.is::<CaseExpr>() => "CASE".to_owned(),
+        () => return as_is(),
+    };
+    Term::call(&name, args)
+}
+
+/// All of `terms` as one condition.
+pub(super) fn all_of(mut terms: Vec<Term>) -> String {
+    match terms.len() {
+        0 => "true".to_owned(),
+        1 => terms.remove(0).to_string(),
+        _ => Term::call("AND", terms).to_string(),
+    }
+}

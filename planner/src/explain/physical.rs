@@ -1,0 +1,393 @@
+//! The plan that runs, in Drill's vocabulary, with the estimator's figures beside it.
+//!
+//! The physical plan is walked together with the logical one that it was made from. Scans,
+//! joins, filters and aggregates find their counterparts there, and the rest follow from inputs.
+
+use std::sync::Arc;
+
+use datafusion::logical_expr::{JoinType, LogicalPlan};
+use datafusion::physical_expr::{LexOrdering, PhysicalExprRef};
+use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
+use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::joins::utils::JoinFilter;
+use datafusion::physical_plan::joins::{
+    CrossJoinExec, HashJoinExec, NestedLoopJoinExec, PartitionMode, SortMergeJoinExec,
+};
+use datafusion::physical_plan::limit::GlobalLimitExec;
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::{
+    ExecutionPlan, ExecutionPlanProperties, InputOrderMode, Partitioning,
+};
+use kiri_connectors::{ScanExec, WriterExec};
+use kiri_exec::{BroadcastMergeJoinExec, Term};
+
+use super::expression::{all_of, term};
+use super::{Step, list};
+use crate::Planned;
+use crate::document::JoinKind;
+use crate::estimate::cost::{self, Cost, Flow, Model};
+use crate::estimate::{Estimator, scanned_rows};
+use crate::optimize::PlannedJoin;
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+/// A scan lists this many of its files.
+const MAX_FILES: usize = 100;
+
+pub(super) fn describe(planned: &Planned, estimator: &Estimator) -> Step {
+    let describer = Describer { estimator, model: planned.model };
+    let mut top = describer.step(&planned.physical, &planned.chosen);
+    // The result is read from all partitions at once.
+    if partitions(&planned.physical) > 1 {
+        top = exchange("UnionExchange", planned.model.gather(top.flow), top);
+    }
+    Step { actual: rows_only(&top), ..Step::new("Screen", top.flow, Cost::default(), vec![top]) }
+}
+
+fn partitions(plan: &Plan) -> usize {
+    plan.output_partitioning().partition_count()
+}
+
+/// The measured rows of `step`, for a step above that passes them on and measures nothing.
+fn rows_only(step: &Step) -> Option<String> {
+    step.actual.as_ref()?.split(' ').find(|part| part.starts_with("rows=")).map(String::from)
+}
+
+fn exchange(name: &'static str, own: Cost, input: Step) -> Step {
+    Step {
+        is_exchange: true,
+        actual: rows_only(&input),
+        ..Step::new(name, input.flow, own, vec![input])
+    }
+}
+
+fn actual(plan: &Plan) -> Option<String> {
+    let metrics = plan.metrics()?;
+    let time = metrics.elapsed_compute().map(|nanos| format!("time={:.3}ms", nanos as f64 / 1e6));
+    let counter = |name| {
+        metrics
+            .sum_by_name(name)
+            .map(|sum| sum.as_usize())
+            .filter(|sum| *sum > 0)
+            .map(|sum| format!("{name}={sum}"))
+    };
+    let spilled = metrics
+        .spilled_bytes()
+        .filter(|bytes| *bytes > 0)
+        .map(|bytes| format!("bytes_spilled={bytes}"));
+    let parts = [
+        time,
+        Some(format!("rows={}", metrics.output_rows()?)),
+        counter("bytes_scanned"),
+        counter("morsels_skipped"),
+        counter("rows_skipped"),
+        spilled,
+    ];
+    Some(parts.into_iter().flatten().collect::<Vec<_>>().join(" "))
+}
+
+fn order(keys: &LexOrdering) -> String {
+    list(keys.iter().map(|key| {
+        format!("{}{}", term(&key.expr), if key.options.descending { " DESC" } else { "" })
+    }))
+}
+
+/// What the operators for all join algorithms have in common.
+struct JoinParts<'a> {
+    name: &'static str,
+    on: &'a [(PhysicalExprRef, PhysicalExprRef)],
+    filter: Option<&'a JoinFilter>,
+    kind: JoinKind,
+    shares_inner: bool,
+    cost: fn(Flow, Flow, Flow) -> Cost,
+}
+
+fn join_parts(plan: &Plan) -> Option<JoinParts<'_>> {
+    let merge = plan.downcast_ref::<BroadcastMergeJoinExec>().map(|join| &join.merge);
+    let (name, on, filter, join_type, null_aware, shares_inner, cost): (
+        _,
+        &[_],
+        _,
+        _,
+        _,
+        _,
+        fn(_, _, _) -> _,
+    ) = match () {
+        () if let Some(join) = plan.downcast_ref::<HashJoinExec>() => (
+            "HashJoin",
+            join.on(),
+            join.filter(),
+            *join.join_type(),
+            join.null_aware,
+            *join.partition_mode() == PartitionMode::CollectLeft,
+            cost::hash_join,
+        ),
+        () if let Some(join) = merge.or(plan.downcast_ref::<SortMergeJoinExec>()) => (
+            "MergeJoin",
+            join.on(),
+            join.filter().as_ref(),
+            join.join_type(),
+            false,
+            merge.is_some(),
+            cost::merge_join,
+        ),
+        () if let Some(join) = plan.downcast_ref::<NestedLoopJoinExec>() => (
+            "NestedLoopJoin",
+            &[],
+            join.filter(),
+            *join.join_type(),
+            false,
+            true,
+            cost::nested_loop,
+        ),
+        () if plan.is::<CrossJoinExec>() => {
+            ("NestedLoopJoin", &[], None, JoinType::Inner, false, true, cost::nested_loop)
+        }
+        () => return None,
+    };
+    Some(JoinParts {
+        name,
+        on,
+        filter,
+        kind: JoinKind::of(join_type, null_aware),
+        shares_inner,
+        cost,
+    })
+}
+
+/// The first operator that `is_wanted`, going down from `logical` while there is one way down.
+fn counterpart(
+    mut logical: &LogicalPlan,
+    is_wanted: impl Fn(&LogicalPlan) -> bool,
+) -> Option<&LogicalPlan> {
+    while !is_wanted(logical) {
+        let [only] = logical.inputs()[..] else { return None };
+        logical = only;
+    }
+    Some(logical)
+}
+
+struct Describer<'a> {
+    estimator: &'a Estimator,
+    model: Model,
+}
+
+impl Describer<'_> {
+    fn step(&self, plan: &Plan, logical: &LogicalPlan) -> Step {
+        let children = plan.children();
+        if let ("Checkpoint" | "CooperativeExec", [only]) = (plan.name(), &children[..]) {
+            return self.step(only, logical);
+        }
+        let is_partial = plan
+            .downcast_ref::<AggregateExec>()
+            .is_some_and(|aggregate| *aggregate.mode() == AggregateMode::Partial);
+        let is_final = plan.downcast_ref::<AggregateExec>().is_some_and(|aggregate| {
+            matches!(aggregate.mode(), AggregateMode::Final | AggregateMode::FinalPartitioned)
+        });
+        let own = counterpart(logical, |node| match node {
+            LogicalPlan::Filter(_) => plan.is::<FilterExec>(),
+            LogicalPlan::Aggregate(_) => plan.is::<AggregateExec>(),
+            LogicalPlan::Unnest(_) => plan.name() == "UnnestExec",
+            _ => children.len() != 1 && node.inputs().len() == children.len(),
+        });
+        // The two halves of an aggregate share one counterpart.
+        let below = own.filter(|_| !is_final).map(LogicalPlan::inputs).unwrap_or_default();
+        let inputs: Vec<_> = children
+            .iter()
+            .enumerate()
+            .map(|(index, child)| self.step(child, below.get(index).copied().unwrap_or(logical)))
+            .collect();
+        let taken = inputs.iter().map(|input| input.flow.rows).sum::<f64>();
+        let mut rows = own.map_or(taken, |own| self.estimator.estimate(own).rows);
+        if is_partial {
+            rows = (rows * partitions(plan) as f64).min(taken.max(1.0));
+        }
+        let skip = plan.downcast_ref::<GlobalLimitExec>().map_or(0, GlobalLimitExec::skip);
+        let fetch =
+            plan.fetch().or(plan.downcast_ref::<ScanExec>().and_then(|scan| scan.spec().limit));
+        rows = (rows - skip as f64)
+            .clamp(0.0, fetch.map_or(f64::INFINITY, |fetch| (fetch * partitions(plan)) as f64));
+
+        let flow = Flow::new(rows, plan.schema().fields());
+        let mut step = match join_parts(plan) {
+            Some(parts) => self.join(&parts, plan, own, flow, inputs),
+            None => self.single(plan, own, flow, inputs),
+        };
+        step.actual = actual(plan).or(step.actual);
+        step = if skip > 0 { step.with("offset", skip) } else { step };
+        fetch.into_iter().fold(step, |step, fetch| step.with("fetch", fetch))
+    }
+
+    fn join(
+        &self,
+        parts: &JoinParts,
+        plan: &Plan,
+        own: Option<&LogicalPlan>,
+        flow: Flow,
+        mut inputs: Vec<Step>,
+    ) -> Step {
+        let (outer, mut inner) =
+            (inputs.pop().unwrap_or_default(), inputs.pop().unwrap_or_default());
+        if parts.shares_inner && partitions(plan) > 1 {
+            // Gathering the inner side is the first half of sharing it.
+            if inner.name == "UnionExchange" && inner.attributes.is_empty() {
+                inner = inner.inputs.pop().unwrap_or_default();
+            }
+            inner = exchange("BroadcastExchange", self.model.broadcast(inner.flow), inner);
+        }
+        let equal =
+            parts.on.iter().map(|(inner, outer)| Term::call("=", vec![term(outer), term(inner)]));
+        let condition =
+            all_of(equal.chain(parts.filter.map(|filter| term(filter.expression()))).collect());
+        let step = Step::new(
+            parts.name,
+            flow,
+            (parts.cost)(inner.flow, outer.flow, flow),
+            vec![outer, inner],
+        );
+        Step {
+            alternative: own.and_then(PlannedJoin::of).map(|join| join.alternative.clone()),
+            ..step.with("condition", condition).with("joinType", parts.kind.name())
+        }
+    }
+
+    /// Any operator but a join.
+    fn single(
+        &self,
+        plan: &Plan,
+        own: Option<&LogicalPlan>,
+        flow: Flow,
+        inputs: Vec<Step>,
+    ) -> Step {
+        let input = inputs.first().map_or(flow, |input| input.flow);
+        let passed = inputs.first().filter(|_| inputs.len() == 1).and_then(rows_only);
+        let step = |name, own| Step::new(name, flow, own, inputs);
+        let exchange = |step: Step| Step { is_exchange: true, actual: passed, ..step };
+        match () {
+            () if let Some(scan) = plan.downcast_ref::<ScanExec>() => {
+                let rows = if let Some(LogicalPlan::TableScan(scan)) = own {
+                    scanned_rows(scan)
+                } else {
+                    flow.rows
+                };
+                describe_scan(
+                    step("Scan", cost::scan(rows, scan.spec().bytes() as f64, flow)),
+                    scan,
+                )
+            }
+            () if let Some(filter) = plan.downcast_ref::<FilterExec>() => {
+                step("Filter", cost::pass(input)).with("condition", term(filter.predicate()))
+            }
+            () if let Some(projection) = plan.downcast_ref::<ProjectionExec>() => {
+                projection.expr().iter().fold(step("Project", cost::pass(input)), |step, column| {
+                    step.with(&column.alias, term(&column.expr))
+                })
+            }
+            () if let Some(aggregate) = plan.downcast_ref::<AggregateExec>() => {
+                let keys = aggregate.group_expr().expr();
+                let name =
+                    if keys.is_empty() || *aggregate.input_order_mode() == InputOrderMode::Sorted {
+                        "StreamAgg"
+                    } else {
+                        "HashAgg"
+                    };
+                let grouped = step(name, cost::aggregate(input, flow))
+                    .with("group", list(keys.iter().map(|(key, _)| term(key))));
+                aggregate.aggr_expr().iter().fold(grouped, |step, call| {
+                    step.with(
+                        call.name(),
+                        Term::call(
+                            call.fun().name(),
+                            call.expressions().iter().map(term).collect(),
+                        ),
+                    )
+                })
+            }
+            () if let Some(sort) = plan.downcast_ref::<SortExec>() => step(
+                if sort.fetch().is_some() { "TopN" } else { "Sort" },
+                cost::sort(input, flow.rows),
+            )
+            .with("sort", order(sort.expr())),
+            () if let Some(repartition) = plan.downcast_ref::<RepartitionExec>() => {
+                match repartition.partitioning() {
+                    Partitioning::Hash(keys, _) => {
+                        let name = if repartition.preserve_order() {
+                            "HashToMergeExchange"
+                        } else {
+                            "HashToRandomExchange"
+                        };
+                        keys.iter().enumerate().fold(
+                            exchange(step(name, self.model.shuffle(input))),
+                            |step, (index, key)| step.with(format!("dist{index}"), term(key)),
+                        )
+                    }
+                    _ => exchange(step("RoundRobinExchange", self.model.gather(input))),
+                }
+            }
+            () if let Some(writer) = plan.downcast_ref::<WriterExec>() => {
+                let step =
+                    step("Writer", cost::pass(input)).with("format", writer.spec.extension());
+                let keys = list(writer.spec.partition_keys());
+                Step {
+                    flow: Flow { rows: partitions(plan) as f64, ..flow },
+                    ..if keys.is_empty() { step } else { step.with("partitionBy", keys) }
+                }
+            }
+            () => match plan.name() {
+                "CoalescePartitionsExec" => {
+                    exchange(step("UnionExchange", self.model.gather(input)))
+                }
+                "SortPreservingMergeExec" => {
+                    exchange(step("SingleMergeExchange", self.model.gather(input)))
+                }
+                other => step(drill_name(other), cost::pass(flow)),
+            },
+        }
+    }
+}
+
+fn drill_name(operator: &str) -> &'static str {
+    match operator {
+        "GlobalLimitExec" | "LocalLimitExec" => "Limit",
+        "BoundedWindowAggExec" | "WindowAggExec" => "Window",
+        "UnionExec" | "InterleaveExec" => "UnionAll",
+        "UnnestExec" => "Flatten",
+        "PartialSortExec" => "Sort",
+        "RecursiveQueryExec" => "RecursiveUnion",
+        "WorkTableExec" => "WorkTableScan",
+        "LazyMemoryExec" => "Series",
+        "DataSourceExec" | "PlaceholderRowExec" | "EmptyExec" => "Values",
+        _ => "Operator",
+    }
+}
+
+fn describe_scan(step: Step, scan: &ScanExec) -> Step {
+    let spec = scan.spec();
+    let unlisted =
+        spec.paths().len().checked_sub(MAX_FILES + 1).map(|more| format!("and {} more", more + 1));
+    let files = list(spec.paths().take(MAX_FILES).map(|path| format!("/{path}")).chain(unlisted));
+    let (kind, row_groups) = if spec.is_parquet {
+        ("ParquetGroupScan", format!(", numRowGroups={}", spec.morsel_count()))
+    } else {
+        ("EasyGroupScan", String::new())
+    };
+    let columns = list(spec.columns.iter().map(|column| column.source.to_string()));
+    let filter = if spec.filters.is_empty() {
+        String::new()
+    } else {
+        format!(", filter={}", all_of(spec.filters.clone()))
+    };
+    let run_time = if scan.dynamic_filters().is_empty() {
+        String::new()
+    } else {
+        format!(", runtimeFilters={}", scan.dynamic_filters().len())
+    };
+    let group_scan = format!(
+        "{kind} [numFiles={}{row_groups}{filter}{run_time}, columns=[{columns}], files=[{files}]]",
+        spec.paths().len()
+    );
+    step.with("table", format!("[{}, {}]", spec.table.workspace.name(), spec.table.path))
+        .with("groupscan", group_scan)
+}

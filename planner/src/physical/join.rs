@@ -1,0 +1,153 @@
+//! The operator for each method of joining. Exchanges and sorts follow from what it requires.
+
+use std::sync::Arc;
+
+use arrow::compute::SortOptions;
+use async_trait::async_trait;
+use datafusion::catalog::Session;
+use datafusion::common::{DFSchema, NullEquality};
+use datafusion::error::Result;
+use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
+use datafusion::logical_expr::utils::conjunction;
+use datafusion::logical_expr::{
+    Expr, Join, JoinType, LogicalPlan, Operator, UserDefinedLogicalNode, binary_expr,
+};
+use datafusion::physical_expr::{PhysicalExprRef, create_physical_expr};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::joins::utils::JoinFilter;
+use datafusion::physical_plan::joins::{
+    CrossJoinExec, HashJoinExec, NestedLoopJoinExec, PartitionMode, SortMergeJoinExec,
+};
+use datafusion::physical_planner::{ExtensionPlanner, PhysicalPlanner};
+use kiri_exec::BroadcastMergeJoinExec;
+
+use crate::optimize::{Algorithm, Distribution, PlannedJoin};
+
+type Compile<'a> = &'a dyn Fn(&Expr, &DFSchema) -> Result<PhysicalExprRef>;
+
+pub(super) struct JoinPlanner;
+
+fn join_filter(condition: &Expr, join: &Join, compile: Compile) -> Result<JoinFilter> {
+    let used = condition.column_refs();
+    let positions = |side: &DFSchema| {
+        side.columns()
+            .iter()
+            .enumerate()
+            .filter(|(_, column)| used.contains(column))
+            .map(|(position, _)| position)
+            .collect::<Vec<_>>()
+    };
+    let (left, right) = (join.left.schema(), join.right.schema());
+    let (from_left, from_right) = (positions(left), positions(right));
+    let fields = from_left
+        .iter()
+        .map(|at| left.qualified_field(*at))
+        .chain(from_right.iter().map(|at| right.qualified_field(*at)));
+    let schema = DFSchema::new_with_metadata(
+        fields
+            .map(|(relation, field)| {
+                (relation.cloned(), Arc::new(field.as_ref().clone().with_nullable(true)))
+            })
+            .collect(),
+        Default::default(),
+    )?;
+    Ok(JoinFilter::new(
+        compile(condition, &schema)?,
+        JoinFilter::build_column_indices(from_left, from_right),
+        Arc::clone(schema.inner()),
+    ))
+}
+
+#[async_trait]
+impl ExtensionPlanner for JoinPlanner {
+    async fn plan_extension(
+        &self,
+        _: &dyn PhysicalPlanner,
+        node: &dyn UserDefinedLogicalNode,
+        _: &[&LogicalPlan],
+        inputs: &[Arc<dyn ExecutionPlan>],
+        session: &dyn Session,
+        context: &PhysicalPlanningContext,
+    ) -> Result<Option<Arc<dyn ExecutionPlan>>> {
+        let (Some(PlannedJoin { join, method, .. }), [inner, outer]) =
+            (node.as_any().downcast_ref(), inputs)
+        else {
+            return Ok(None);
+        };
+        let (inner, outer) = (Arc::clone(inner), Arc::clone(outer));
+        let compile = |expr: &Expr, schema: &DFSchema| {
+            create_physical_expr(expr, schema, session.execution_props(), context)
+        };
+        let filter = |condition: Option<&Expr>| {
+            condition.map(|condition| join_filter(condition, join, &compile)).transpose()
+        };
+        let on = join
+            .on
+            .iter()
+            .map(|(left, right)| {
+                Ok((compile(left, join.left.schema())?, compile(right, join.right.schema())?))
+            })
+            .collect::<Result<Vec<_>>>()?;
+        Ok(Some(match method.algorithm {
+            Algorithm::Hash => {
+                let mode = if method.distribution == Distribution::Broadcast {
+                    PartitionMode::CollectLeft
+                } else {
+                    PartitionMode::Partitioned
+                };
+                Arc::new(HashJoinExec::try_new(
+                    inner,
+                    outer,
+                    on,
+                    filter(join.filter.as_ref())?,
+                    &join.join_type,
+                    None,
+                    mode,
+                    join.null_equality,
+                    join.null_aware,
+                )?)
+            }
+            Algorithm::Merge => {
+                let sorts = vec![SortOptions::default(); on.len()];
+                let merge = SortMergeJoinExec::try_new(
+                    Arc::clone(&inner),
+                    Arc::clone(&outer),
+                    on,
+                    filter(join.filter.as_ref())?,
+                    join.join_type,
+                    sorts,
+                    join.null_equality,
+                )?;
+                if method.distribution == Distribution::Broadcast {
+                    Arc::new(BroadcastMergeJoinExec::new(&merge, inner, outer)?)
+                } else {
+                    Arc::new(merge)
+                }
+            }
+            Algorithm::NestedLoop => {
+                let equals = if join.null_equality == NullEquality::NullEqualsNull {
+                    Operator::IsNotDistinctFrom
+                } else {
+                    Operator::Eq
+                };
+                match conjunction(
+                    join.on
+                        .iter()
+                        .map(|(left, right)| binary_expr(left.clone(), equals, right.clone()))
+                        .chain(join.filter.clone()),
+                ) {
+                    None if join.join_type == JoinType::Inner => {
+                        Arc::new(CrossJoinExec::new(inner, outer))
+                    }
+                    condition => Arc::new(NestedLoopJoinExec::try_new(
+                        inner,
+                        outer,
+                        filter(condition.as_ref())?,
+                        &join.join_type,
+                        None,
+                    )?),
+                }
+            }
+        }))
+    }
+}

@@ -1,0 +1,118 @@
+//! Makes a bound query physical.
+
+mod guards;
+mod join;
+
+use std::sync::{Arc, LazyLock};
+
+use arrow::datatypes::SchemaRef;
+use datafusion::execution::memory_pool::MemoryLimit;
+use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
+use datafusion::prelude::SessionConfig;
+use kiri_common::{Result, options};
+use kiri_connectors::{WriteSpec, WriterExec};
+use kiri_exec::Settings;
+
+use crate::estimate::Estimator;
+use crate::estimate::cost::Model;
+use crate::optimize::{self, Strategist};
+use crate::{Bound, Context};
+
+/// A plan that is ready to run, once.
+pub struct Planned {
+    pub physical: Arc<dyn ExecutionPlan>,
+    pub task: Arc<TaskContext>,
+    /// After join order, and before anything physical.
+    pub(crate) logical: LogicalPlan,
+    /// With a method for each join.
+    pub(crate) chosen: LogicalPlan,
+    pub(crate) schema: SchemaRef,
+    pub(crate) model: Model,
+    pub(crate) settings: Settings,
+}
+
+fn state(context: &Context) -> SessionState {
+    // Sides and modes of joins are our choice, and that rule would make it again.
+    static RULES: LazyLock<Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>>> =
+        LazyLock::new(|| {
+            PhysicalOptimizer::new()
+                .rules
+                .into_iter()
+                .filter(|rule| rule.name() != "join_selection")
+                .collect()
+        });
+    let mut config = SessionConfig::new()
+        .with_create_default_catalog_and_schema(false)
+        .with_extension(Arc::clone(&context.activity));
+    let settings = config.options_mut();
+    // It has known wrong results, and only serves functions that the binder does not call.
+    settings.optimizer.enable_leaf_expression_pushdown = false;
+    // As joins, subqueries are estimated, exported and explained like anything else.
+    settings.optimizer.enable_physical_uncorrelated_scalar_subquery = false;
+    settings.optimizer.enable_dynamic_filter_pushdown = context.options.flag(options::PRUNING);
+    // It takes NULL and NaN for values that a maximum can ignore.
+    settings.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
+    settings.execution.use_row_number_estimates_to_optimize_partitioning = true;
+    let builder = SessionStateBuilder::new()
+        .with_session_id(String::new())
+        .with_config(config)
+        .with_runtime_env(Arc::clone(&context.runtime));
+    builder.with_physical_optimizer_rules(RULES.clone()).build()
+}
+
+/// Plans `bound`, with `write` on top if it is given.
+pub async fn plan(
+    bound: &Bound,
+    write: Option<&Arc<WriteSpec>>,
+    context: &Context,
+) -> Result<Planned> {
+    let (options, mut state) = (&context.options, state(context));
+    let settings = Settings::from_options(options)?;
+    let (logical, chosen, model) = {
+        let estimator = Estimator::new(settings);
+        let logical = if bound.is_optimized {
+            bound.plan.clone()
+        } else {
+            optimize::rewrite(bound.plan.clone(), &state, &estimator, options)?
+        };
+        let width = optimize::width(&logical, write.is_some(), &estimator, options)?;
+        state.config_mut().options_mut().execution.target_partitions = width;
+        let model = Model {
+            nodes: 1.0,
+            width: width as f64,
+            broadcast_factor: options.float(options::BROADCAST_FACTOR),
+        };
+        let memory = if let MemoryLimit::Finite(limit) = context.runtime.memory_pool.memory_limit()
+        {
+            limit as f64 / 2.0
+        } else {
+            f64::INFINITY
+        };
+        let chosen = Strategist { estimator: &estimator, model, options, memory }
+            .plan_joins(logical.clone())?;
+        (logical, chosen, model)
+    };
+    context.activity.check()?;
+    let planner =
+        DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(join::JoinPlanner)]);
+    let physical =
+        planner.create_physical_plan(&optimize::push_limits(chosen.clone())?, &state).await?;
+    let mut physical = guards::add(physical, &context.activity)?;
+    if let Some(spec) = write {
+        physical = WriterExec::plan(spec, physical)?;
+    }
+    Ok(Planned {
+        physical,
+        task: state.task_ctx(),
+        logical,
+        chosen,
+        schema: Arc::clone(&bound.schema),
+        model,
+        settings,
+    })
+}
