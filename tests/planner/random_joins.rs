@@ -1,0 +1,187 @@
+//! Random joins under every combination of the options, against plain nested loops.
+
+use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
+use rand::{Rng, SeedableRng};
+
+use super::sorted;
+use crate::support::Server;
+
+const TABLES: usize = 5;
+const SWITCHES: [&str; 5] = [
+    "enable_broadcast_join",
+    "enable_hashjoin",
+    "enable_mergejoin",
+    "enable_nestedloopjoin",
+    "enable_join_reorder",
+];
+
+/// Two values for each table joined so far.
+type Row = Vec<Option<i32>>;
+
+/// A comparison of a column of the rows so far with one of the next table.
+struct Test {
+    left: usize,
+    op: &'static str,
+    right: usize,
+}
+
+impl Test {
+    fn random(rng: &mut StdRng, width: usize, ops: &[&'static str]) -> Self {
+        Self {
+            left: rng.random_range(0..width),
+            op: ops.choose(rng).unwrap(),
+            right: rng.random_range(0..2),
+        }
+    }
+
+    fn holds(&self, left: &Row, right: &Row) -> Option<bool> {
+        let (a, b) = (left[self.left], right[self.right]);
+        Some(match self.op {
+            "IS NOT DISTINCT FROM" => a == b,
+            "=" => a? == b?,
+            "<" => a? < b?,
+            _ => a? != b?,
+        })
+    }
+
+    fn sql(&self, alias: usize) -> String {
+        format!("({} {} {})", column(self.left), self.op, column(2 * alias + self.right))
+    }
+}
+
+fn column(position: usize) -> String {
+    format!("r{}.{}", position / 2, ["a", "b"][position % 2])
+}
+
+fn random_tests(rng: &mut StdRng, width: usize) -> Vec<Test> {
+    let mut tests =
+        vec![Test::random(rng, width, &["=", "=", "=", "=", "<", "IS NOT DISTINCT FROM"])];
+    tests.extend(rng.random_bool(0.4).then(|| Test::random(rng, width, &["=", "<", "<>"])));
+    tests
+}
+
+fn all_hold(tests: &[Test], left: &Row, right: &Row) -> bool {
+    tests.iter().all(|test| test.holds(left, right) == Some(true))
+}
+
+fn all_sql(tests: &[Test], alias: usize) -> String {
+    tests.iter().map(|test| test.sql(alias)).collect::<Vec<_>>().join(" AND ")
+}
+
+fn join(left: &[Row], width: usize, kind: &str, right: &[Row], tests: &[Test]) -> Vec<Row> {
+    let pairs = left
+        .iter()
+        .flat_map(|a| right.iter().filter(|b| all_hold(tests, a, b)).map(|b| [&a[..], b].concat()));
+    let lone_left = left.iter().filter(|a| {
+        matches!(kind, "LEFT" | "FULL") && !right.iter().any(|b| all_hold(tests, a, b))
+    });
+    let lone_right = right.iter().filter(|b| {
+        matches!(kind, "RIGHT" | "FULL") && !left.iter().any(|a| all_hold(tests, a, b))
+    });
+    pairs
+        .chain(lone_left.map(|a| [&a[..], &[None; 2]].concat()))
+        .chain(lone_right.map(|b| [&vec![None; width][..], b].concat()))
+        .collect()
+}
+
+/// A query, and its rows.
+fn random_query(rng: &mut StdRng, tables: &[Vec<Row>]) -> (String, Vec<Row>) {
+    let first = rng.random_range(1..TABLES);
+    let (mut from, mut rows) = (format!("t{first} r0"), tables[first].clone());
+    let count = rng.random_range(1..=3);
+    for alias in 1..count {
+        let (table, kind) = (
+            rng.random_range(0..TABLES),
+            *["INNER", "INNER", "LEFT", "RIGHT", "FULL"].choose(rng).unwrap(),
+        );
+        let tests = random_tests(rng, 2 * alias);
+        from += &format!(" {kind} JOIN t{table} r{alias} ON {}", all_sql(&tests, alias));
+        rows = join(&rows, 2 * alias, kind, &tables[table], &tests);
+    }
+    if count == 1 || rng.random_bool(0.4) {
+        let (table, tests, negated) =
+            (rng.random_range(0..TABLES), random_tests(rng, 2 * count), rng.random_bool(0.5));
+        let (other, not) = (&tables[table], if negated { "NOT" } else { "" });
+        let exists = format!(
+            "{not} EXISTS (SELECT 1 FROM t{table} r{count} WHERE {})",
+            all_sql(&tests, count)
+        );
+        let found = |row: &Row| other.iter().any(|b| all_hold(&tests, row, b)) != negated;
+        match rng.random_range(0..3) {
+            0 => {
+                let test = Test::random(rng, 2 * count, &["="]);
+                from += &format!(
+                    " WHERE {} {not} IN (SELECT {} FROM t{table} r{count})",
+                    column(test.left),
+                    column(2 * count + test.right)
+                );
+                rows.retain(|row| {
+                    if negated {
+                        other.iter().all(|b| test.holds(row, b) == Some(false))
+                    } else {
+                        other.iter().any(|b| test.holds(row, b) == Some(true))
+                    }
+                });
+            }
+            1 => {
+                from += &format!(" WHERE {exists}");
+                rows.retain(found);
+            }
+            _ => {
+                from += &format!(" WHERE r0.b = 1 OR {exists}");
+                rows.retain(|row| row[1] == Some(1) || found(row));
+            }
+        }
+    }
+    (format!("SELECT * FROM {from}"), rows)
+}
+
+async fn check(seed: u64) {
+    let mut rng = StdRng::seed_from_u64(seed);
+    let server = Server::start();
+    let client = server.connect().await;
+    let text = |value: &Option<i32>| value.map_or("NULL".to_owned(), |value| value.to_string());
+    let mut tables = Vec::new();
+    for (table, size) in [0, 1, 6, 12, 25].into_iter().enumerate() {
+        let mut value = || Some(rng.random_range(0..7)).filter(|value| *value != 6 || table == 2);
+        let rows: Vec<Row> = (0..size).map(|_| vec![value(), value()]).collect();
+        let values: String =
+            rows.iter().map(|row| format!(", ({}, {})", text(&row[0]), text(&row[1]))).collect();
+        // A file for each value of `a` gives the scans something to share out and to skip.
+        client.run(&format!("CREATE TABLE t{table} PARTITION BY (a) AS SELECT * FROM (VALUES (-1, -1){values}) v(a, b) OFFSET 1")).await;
+        tables.push(rows);
+    }
+    for _ in 0..20 {
+        let (query, rows) = random_query(&mut rng, &tables);
+        let mut expected: Vec<_> =
+            rows.iter().map(|row| row.iter().map(text).collect::<Vec<_>>().join("|")).collect();
+        expected.sort();
+        for switches in 0..1 << SWITCHES.len() {
+            let mut options: String = SWITCHES
+                .iter()
+                .enumerate()
+                .map(|(bit, name)| format!("SET {name} = {}; ", switches >> bit & 1))
+                .collect();
+            for (name, values) in [
+                ("slice_target", [1, 1, 100_000]),
+                ("max_per_node", [1, 2, 3]),
+                ("broadcast_factor", [0, 1, 1_000_000]),
+                ("broadcast_threshold", [1, 10, 10_000_000]),
+                ("enable_pruning", [1, 1, 0]),
+            ] {
+                options += &format!("SET {name} = {}; ", values.choose(&mut rng).unwrap());
+            }
+            client.run(&options).await;
+            assert_eq!(sorted(&client, &query).await, expected, "seed {seed}: {options}{query}");
+        }
+    }
+}
+
+/// `KIRI_SEEDS=100 ci/test random_joins` tries more.
+#[tokio::test]
+async fn every_strategy_gives_one_answer() {
+    for seed in 0..std::env::var("KIRI_SEEDS").map_or(3, |seeds| seeds.parse().unwrap()) {
+        check(seed).await;
+    }
+}
