@@ -52,8 +52,11 @@ impl FileCache {
         if let Some(found) = self.0.get(&key).and_then(|(value, _)| value.downcast().ok()) {
             return Ok(found);
         }
+        let settled = file.identity.is_settled();
         let value = Arc::new(load()?);
-        self.0.insert(key, (Arc::clone(&value) as _, value.bytes() as u64));
+        if settled {
+            self.0.insert(key, (Arc::clone(&value) as _, value.bytes() as u64));
+        }
         Ok(value)
     }
 }

@@ -203,7 +203,14 @@ impl Walk<'_> {
         let wanted = |name: &str| patterns.first().is_none_or(|pattern| pattern.is_match(name));
         let rest = patterns.get(1..).unwrap_or_default();
         let snapshot = Snapshot::pin(self.storage, folder)?;
-        let entries = read_folder(folder)?;
+        let entries = read_folder(folder);
+        if snapshot.as_ref().is_some_and(|snapshot| !snapshot.is_at(folder)) {
+            let message =
+                format!("table \"/{}\" was dropped while it was being opened", folder.path);
+            return Err(Error::new(SqlState::SERIALIZATION_FAILURE, message)
+                .hint("Run the statement again."));
+        }
+        let entries = entries?;
         if let Some(snapshot) = snapshot {
             return if rest.is_empty() {
                 self.stored(folder, &snapshot, &entries, wanted)

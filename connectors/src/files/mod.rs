@@ -42,6 +42,16 @@ pub struct Identity {
     inode: u64,
 }
 
+impl Identity {
+    /// Whether the next change is sure to give another identity. File times come from a clock
+    /// that ticks every few milliseconds, so two writes in quick succession may share theirs.
+    pub fn is_settled(&self) -> bool {
+        const TICK_NANOS: u64 = 20_000_000;
+        let now = chrono::Utc::now().timestamp_nanos_opt();
+        now.is_none_or(|now| now.abs_diff(self.changed_nanos) > TICK_NANOS)
+    }
+}
+
 impl From<&Metadata> for Identity {
     fn from(metadata: &Metadata) -> Self {
         let nanos =

@@ -106,7 +106,18 @@ impl Window {
         if self.offset == 0 && self.bytes().starts_with(BYTE_ORDER_MARK) {
             self.consume(BYTE_ORDER_MARK.len());
         }
-        Ok(())
+        // UTF-16 without a mark can be valid UTF-8, with a zero byte beside each letter.
+        match self.bytes().iter().take(2).position(|byte| *byte == 0) {
+            Some(at) if self.offset == 0 => Err(self.not_utf8(at)),
+            _ => Ok(()),
+        }
+    }
+
+    fn not_utf8(&self, at: usize) -> Error {
+        let message =
+            format!("invalid byte sequence for encoding \"UTF8\": 0x{:02x}", self.bytes()[at]);
+        let error = Error::new(SqlState::CHARACTER_NOT_IN_REPERTOIRE, message);
+        self.blame(at, error.hint("Convert the file to UTF-8."))
     }
 
     /// The first `length` bytes as text, less a character that is cut off at the end.
@@ -119,11 +130,7 @@ impl Window {
             };
             let at = error.valid_up_to();
             if error.error_len().is_some() {
-                let message =
-                    format!("invalid byte sequence for encoding \"UTF8\": 0x{:02x}", bytes[at]);
-                let error = Error::new(SqlState::CHARACTER_NOT_IN_REPERTOIRE, message)
-                    .hint("Convert the file to UTF-8.");
-                return Err(self.blame(at, error));
+                return Err(self.not_utf8(at));
             }
             bytes = &bytes[..at];
         }

@@ -12,6 +12,7 @@ use crate::cache::Cached;
 use crate::files::FileReader;
 use crate::format::{Format, JsonFormat};
 use crate::table::{Columns, Sampling, TableFile};
+use crate::text::survives_as_double;
 
 /// What the values at one place have been so far.
 #[derive(Clone, Default, PartialEq)]
@@ -40,7 +41,7 @@ fn scalar_shape(value: Value, format: &JsonFormat) -> Shape {
             Err(_) if value.text().trim_start_matches('-').len() <= 38 => HUGE_INTEGER,
             Err(_) => types::TEXT,
         },
-        Kind::Float if as_double(value.text()).is_some() => DataType::Float64,
+        Kind::Float if is_double(value.text()) => DataType::Float64,
         Kind::Wrapped(wrapper) => WRAPPERS[usize::from(wrapper)].1(),
         _ => types::TEXT,
     })
@@ -51,6 +52,17 @@ pub(super) fn as_double(text: &str) -> Option<f64> {
     fast_float2::parse(text)
         .ok()
         .filter(|double: &f64| !double.is_infinite() || text.ends_with("Infinity"))
+}
+
+/// Whether a double holds what `text` means. Any program may print a double to 17 digits.
+fn is_double(text: &str) -> bool {
+    let Some(double) = as_double(text) else { return false };
+    if !double.is_finite() || (text.len() <= 18 && double != 0.0) {
+        return true;
+    }
+    let mantissa = text.chars().take_while(|c| !matches!(c, 'e' | 'E'));
+    let digits: String = mantissa.filter(char::is_ascii_digit).collect();
+    (digits.trim_matches('0').len() <= 17 && double != 0.0) || survives_as_double(text, &digits)
 }
 
 /// Whether a scalar loses nothing as `data_type`.

@@ -97,9 +97,20 @@ impl Records {
                 .hint("To skip such records, SET `store.json.reader.skip_invalid_records` = true.");
                 return Err(window.blame(at, error));
             }
+            let length = match balanced_object(&text[start..]) {
+                Err(Failure::Incomplete) if !window.is_finished() => break,
+                length => length.ok(),
+            };
             self.skipped.get_or_insert((0, window.offset() + at as u64)).0 += 1;
-            self.recovering =
-                Some(text[done..start].rsplit_once('\n').map_or(0, |(_, indent)| indent.len()));
+            // Good records may follow on the same line, as in a minified array.
+            if let Some(length) = length {
+                (done, parser.at) = (start + length, start + length);
+                self.outer = if self.outer == Outer::Top { Outer::Top } else { Outer::AfterItem };
+                continue;
+            }
+            self.recovering = Some(text[..start].rsplit('\n').next().map_or(0, |before| {
+                before.len() - before.trim_start_matches([' ', '\t', '[']).len()
+            }));
             done = start;
         }
         self.finished = self.window.is_finished();
@@ -144,4 +155,23 @@ fn next_record(text: &str, from: usize, indent: usize) -> (usize, bool) {
         }
     }
     (last, false)
+}
+
+/// The length of the object that `text` begins with, if its braces close on its first line.
+fn balanced_object(text: &str) -> Result<usize, Failure> {
+    let unbalanced = || Failure::Invalid(String::new());
+    let (mut depth, mut quoted, mut escaped) = (1, false, false);
+    for (at, byte) in text.strip_prefix('{').ok_or_else(unbalanced)?.bytes().enumerate() {
+        match byte {
+            b'\n' => return Err(unbalanced()),
+            _ if std::mem::take(&mut escaped) => {}
+            b'\\' if quoted => escaped = true,
+            b'"' => quoted = !quoted,
+            b'{' if !quoted => depth += 1,
+            b'}' if !quoted && depth == 1 => return Ok(at + 2),
+            b'}' if !quoted => depth -= 1,
+            _ => {}
+        }
+    }
+    Err(Failure::Incomplete)
 }

@@ -5,17 +5,17 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Fields, Schema, TimeUnit};
 use indexmap::IndexMap;
-use kiri_common::{Activity, Error, Result, SqlState};
+use kiri_common::{Activity, Error, Result, SqlState, same_name};
 use kiri_exec::types::{self, Base, Family};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::Type as Physical;
-use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData};
+use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetStatisticsPolicy};
 use parquet::schema::types::ColumnDescPtr;
 
 use crate::Storage;
 use crate::cache::Cached;
 use crate::files::{DataFile, FileReader};
-use crate::table::{Columns, TableFile};
+use crate::table::{Columns, TableFile, respell};
 
 pub struct Footer(pub(super) ArrowReaderMetadata);
 
@@ -53,10 +53,11 @@ impl Footer {
             decoding(file, format_args!("footer"), || {
                 // Types come from Parquet's own annotations, not from an Arrow writer's notes.
                 let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-                let plain = ArrowReaderMetadata::load(
-                    &reader,
-                    options.clone().with_page_index_policy(PageIndexPolicy::Optional),
-                )?;
+                let load = |options| ArrowReaderMetadata::load(&reader, options);
+                // Some writers put other things where these optional parts now belong.
+                let bare = options.clone().with_size_stats_policy(ParquetStatisticsPolicy::SkipAll);
+                let plain = load(options.clone().with_page_index_policy(PageIndexPolicy::Optional))
+                    .or_else(|_| load(bare))?;
                 let fields = preferred_fields(
                     plain.schema().fields(),
                     &mut plain.parquet_schema().columns().iter(),
@@ -71,9 +72,13 @@ impl Footer {
         self.0.metadata()
     }
 
-    /// The position of a table's column among this file's.
-    pub(super) fn position(&self, name: &str) -> Option<usize> {
-        self.0.schema().fields().iter().position(|field| field.name() == name)
+    /// The position of a table's column among this file's, and the file's spelling of it.
+    pub(super) fn find(&self, name: &str) -> Option<(usize, &str)> {
+        let names =
+            || self.0.schema().fields().iter().map(|field| field.name().as_str()).enumerate();
+        names()
+            .find(|(_, own)| *own == name)
+            .or_else(|| names().find(|(_, own)| same_name(own, name)))
     }
 }
 
@@ -132,7 +137,7 @@ pub fn merge_types(a: &DataType, b: &DataType) -> DataType {
     merged.unwrap_or(types::TEXT)
 }
 
-/// The columns of all files, matched by name.
+/// The columns of all files, matched by name in any case.
 pub fn describe(
     storage: &Storage,
     files: &[&mut TableFile],
@@ -145,9 +150,11 @@ pub fn describe(
         let footer = Footer::load(storage, file)?;
         let fields = footer.0.schema().fields();
         if previous.is_none_or(|previous| previous.0.schema().fields() != fields) {
-            fields.iter().for_each(|field| {
-                columns.add(field.name(), &types::canonical_from_file(field.data_type()))
-            });
+            let mut names: Vec<_> = fields.iter().map(|field| field.name().clone()).collect();
+            respell(&mut names, &columns.types);
+            for (name, field) in names.iter().zip(fields) {
+                columns.add(name, &types::canonical_from_file(field.data_type()));
+            }
         }
         previous = Some(footer);
     }

@@ -25,7 +25,7 @@ pub fn read(
     let file = reader.file().clone();
     let field = |source: &Source| {
         if let Source::Field(name) = source {
-            footer.position(name).map(|at| (at, name.clone()))
+            footer.find(name).map(|(at, own)| (at, own.to_owned()))
         } else {
             None
         }
@@ -72,13 +72,25 @@ pub fn read(
     Ok(Box::new(std::iter::from_fn(move || next().transpose())))
 }
 
+/// An integer in `values`, at any depth, that would be rounded on its way to the type `to`.
+fn rounded(values: &ArrayRef, to: &DataType) -> Option<i64> {
+    match to {
+        DataType::Float64 => {
+            let mut integers = values.as_primitive_opt::<Int64Type>()?.iter().flatten();
+            integers.find(|integer| i128::from(*integer) != *integer as f64 as i128)
+        }
+        DataType::List(element) => {
+            rounded(values.as_list_opt::<i32>()?.values(), element.data_type())
+        }
+        DataType::Struct(members) => members.iter().find_map(|member| {
+            rounded(values.as_struct_opt()?.column_by_name(member.name())?, member.data_type())
+        }),
+        _ => None,
+    }
+}
+
 fn conform(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
-    if let (Some(integers), DataType::Float64) = (values.as_primitive_opt::<Int64Type>(), to)
-        && let Some(long) = integers
-            .iter()
-            .flatten()
-            .find(|integer| i128::from(*integer) != *integer as f64 as i128)
-    {
+    if let Some(long) = rounded(values, to) {
         let message = format!(
             "value {long} would be rounded, since other files hold this column as double precision"
         );

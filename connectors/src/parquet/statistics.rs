@@ -75,8 +75,10 @@ impl Footer {
         name: &str,
         data_type: &DataType,
     ) -> Option<Bounds> {
-        match self.position(name) {
-            Some(_) => row_group_bounds(self.metadata(), self.0.schema(), groups, name, data_type),
+        match self.find(name) {
+            Some((_, own)) => {
+                row_group_bounds(self.metadata(), self.0.schema(), groups, own, data_type)
+            }
             None => Some(Bounds::all_null(
                 data_type,
                 groups.iter().map(|group| group.num_rows().unsigned_abs()),
@@ -90,7 +92,7 @@ impl Footer {
         let (pages, offsets) = (metadata.column_index()?, metadata.offset_index()?);
         let selections = pruner.by_column().iter().filter_map(|(column, pruner)| {
             let Source::Field(name) = &column.source else { return None };
-            let (converter, leaf) = converter(metadata, self.0.schema(), name)?;
+            let (converter, leaf) = converter(metadata, self.0.schema(), self.find(name)?.1)?;
             if offsets.get(group)?.get(leaf)?.page_locations().len() < 2 {
                 return None;
             }

@@ -57,6 +57,9 @@ impl Storage {
             return Err(already_exists(name));
         }
         let place = self.place(workspace, name)?;
+        if self.place(Workspace::Tmp, "").is_ok_and(|tmp| tmp.real == place.real) {
+            return Err(already_exists(name).detail("It is the folder of the workspace dfs.tmp."));
+        }
         let mut above =
             place.real.ancestors().skip(1).take_while(|folder| folder.starts_with(self.root()));
         if above.clone().any(|folder| folder.join(META_FOLDER).exists()) {

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -124,7 +125,7 @@ impl Manifest {
 #[derive(Debug)]
 pub struct Snapshot {
     pub manifest: Arc<Manifest>,
-    _lease: File,
+    lease: File,
 }
 
 impl Snapshot {
@@ -154,7 +155,13 @@ impl Snapshot {
             storage.cache.get(&storage.data_file(&place, &metadata), String::new(), || {
                 Manifest::read(&place.real, &place.path)
             })?;
-        Ok(Some(Arc::new(Self { manifest, _lease: lease })))
+        Ok(Some(Arc::new(Self { manifest, lease })))
+    }
+
+    /// Whether `folder` still holds this table. Another in its place has the same file names.
+    pub fn is_at(&self, folder: &Place) -> bool {
+        let inode = |metadata: io::Result<fs::Metadata>| metadata.ok().map(|found| found.ino());
+        inode(self.lease.metadata()) == inode(folder.real.join(META_FOLDER).metadata())
     }
 
     /// Where the table in `folder` goes when it is dropped.

@@ -99,6 +99,19 @@ impl Columns {
     }
 }
 
+/// Files may spell a column in different cases. Gives one file's `names` the spellings that are
+/// `known` from the files before it.
+pub fn respell<T>(names: &mut [String], known: &IndexMap<String, T>) {
+    for index in 0..names.len() {
+        if !known.contains_key(&names[index])
+            && let Some(first) =
+                known.keys().find(|first| same_name(first, &names[index]) && !names.contains(first))
+        {
+            names[index].clone_from(first);
+        }
+    }
+}
+
 /// How much of each file to read for its columns.
 #[derive(Clone, Copy)]
 pub struct Sampling {

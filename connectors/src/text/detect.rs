@@ -13,7 +13,7 @@ use crate::Storage;
 use crate::cache::Cached;
 use crate::files::{DataFile, FileReader, Window};
 use crate::format::{Dialect, Format, Header, TextFormat};
-use crate::table::{Columns, Sampling, TableFile};
+use crate::table::{Columns, Sampling, TableFile, respell};
 
 /// The records on which the delimiter and the header are judged.
 const HEAD_RECORDS: usize = 200;
@@ -89,7 +89,7 @@ fn detect_delimiter(reader: &FileReader, dialect: Dialect) -> u8 {
         let read = open(reader, Dialect { delimiter, ..dialect }).and_then(|mut records| {
             while widths.len() < 2 && !records.is_finished() {
                 records.read(usize::MAX, HEAD_RECORDS, |record| {
-                    widths.push(record.len());
+                    widths.extend((!record.is_padding(2)).then_some(record.len()));
                     Ok(())
                 })?;
             }
@@ -112,6 +112,12 @@ fn detect_delimiter(reader: &FileReader, dialect: Dialect) -> u8 {
     even_others.max_by_key(|(width, _)| *width).map_or(dialect.delimiter, |(_, other)| other)
 }
 
+/// Whether `text` is a year, or begins with one as a month or a date does.
+fn is_period(text: &str) -> bool {
+    let year = text.split(['-', '/']).next().unwrap_or_default();
+    year.parse().is_ok_and(|year: u16| (1900..2100).contains(&year))
+}
+
 /// Each column votes: a word above numbers or dates is a name, a number above numbers is not.
 fn judge(first: &[String], rest: &[Vec<String>]) -> Verdict {
     let missing = |value: &str| {
@@ -120,7 +126,7 @@ fn judge(first: &[String], rest: &[Vec<String>]) -> Verdict {
                 .iter()
                 .any(|word| value.eq_ignore_ascii_case(word))
     };
-    let (mut names, mut values) = (0, 0);
+    let (mut names, mut values, mut periods) = (0, 0, 0);
     for (index, top) in first.iter().enumerate().filter(|(_, top)| !top.is_empty()) {
         let below = || rest.iter().filter_map(|row| row.get(index)).map(|value| value.trim());
         let looks_typed = |value: &str| {
@@ -136,6 +142,7 @@ fn judge(first: &[String], rest: &[Vec<String>]) -> Verdict {
             || below().any(|value| value == top)
         {
             values += 1;
+            periods += usize::from(is_period(top) && !below().any(is_period));
         } else if typed_below && !missing(top) {
             names += 1;
         }
@@ -145,12 +152,8 @@ fn judge(first: &[String], rest: &[Vec<String>]) -> Verdict {
             Verdict::Likely
         }
         _ if names > values => Verdict::Header,
-        // A tie, as in `id,2025`, goes to a header if the line at least begins with a name.
-        (1.., _)
-            if names == values && first.first().is_some_and(|top| !Guess::of(top).is_typed()) =>
-        {
-            Verdict::Header
-        }
+        // Years and dates head columns too, as in `id,2024,2025`.
+        (1.., _) if values == periods => Verdict::Header,
         _ => Verdict::Record,
     }
 }
@@ -188,6 +191,9 @@ fn survey(
         while !records.is_finished() && records.window.offset() - body < budget {
             activity.check()?;
             records.read(survey.guesses.len(), usize::MAX, |record| {
+                if record.is_padding(survey.guesses.len()) {
+                    return Ok(());
+                }
                 for (index, guess) in survey.guesses.iter_mut().enumerate() {
                     if let Some(field) = record
                         .field(index, &mut scratch)
@@ -233,6 +239,47 @@ fn column_names(header: &[String], drill: bool) -> Vec<String> {
     header.iter().enumerate().map(name).collect()
 }
 
+/// Whether the first lines of a table's files are headers, which holds for all or for none.
+fn have_headers(files: &[(&DataFile, &Survey)], activity: &Activity) -> Result<bool> {
+    let with = |verdict| files.iter().find(|(_, survey)| survey.verdict == verdict);
+    let Some((model, header)) = with(Verdict::Header).or(files.first()) else { return Ok(false) };
+    // A line of words is a header only if at least half of it, or of the model, is in both.
+    let is_record = |survey: &Survey| match survey.verdict {
+        Verdict::Header => false,
+        Verdict::Record => true,
+        Verdict::Likely if survey.first == header.first => false,
+        Verdict::Likely => {
+            let is_known = |name: &&String| {
+                header.first.iter().any(|known| same_name(known.trim(), name.trim()))
+            };
+            survey.first.iter().filter(is_known).count() * 2
+                < survey.first.len().min(header.first.len())
+        }
+    };
+    match (header.verdict, files.iter().find(|(_, survey)| is_record(survey))) {
+        (Verdict::Header, None) => Ok(true),
+        (Verdict::Header, Some((bare, _))) => {
+            let message = format!(
+                "file \"/{}\" has a header, but \"/{}\" seems to have none",
+                model.path, bare.path
+            );
+            Err(Error::new(SqlState::BAD_FILE_FORMAT, message)
+                .hint("Say which is right with table(dfs.`path`(type => 'text', extractHeader => true)), or name columns[0]."))
+        }
+        (_, Some(_)) => Ok(false),
+        (_, None) => {
+            // A wrong guess costs a row, so one that no second file bears out is made known.
+            if files.len() == 1 || files.iter().any(|(_, survey)| survey.first != header.first) {
+                activity.notice(format!(
+                    "the first line of \"/{}\" is taken for a header; if it is data, name columns[0]",
+                    model.path
+                ));
+            }
+            Ok(true)
+        }
+    }
+}
+
 /// Works out the columns of text files and records in each file how it is to be read.
 /// `None` means that they have no header, and are read as `columns`.
 pub fn describe(
@@ -261,32 +308,15 @@ pub fn describe(
             }
         }
     }
-    let with = |verdict| {
-        surveyed.iter().find(|(.., survey)| survey.verdict == verdict).map(|(file, ..)| &file.path)
-    };
-    match (with(Verdict::Header), with(Verdict::Record)) {
-        (Some(headed), Some(bare)) => {
-            let message =
-                format!("file \"/{headed}\" has a header, but \"/{bare}\" seems to have none");
-            return Err(Error::new(SqlState::BAD_FILE_FORMAT, message)
-                .hint("Say which is right with table(dfs.`path`(type => 'text', extractHeader => true)), or name columns[0]."));
-        }
-        (None, Some(_)) => return Ok(None),
-        _ if surveyed.is_empty() => return Ok(None),
-        _ => {}
+    let surveys: Vec<_> = surveyed.iter().map(|(file, .., survey)| (*file, &**survey)).collect();
+    if !have_headers(&surveys, activity)? {
+        return Ok(None);
     }
     let (mut guesses, mut complete) = (IndexMap::<String, Guess>::new(), true);
     for (_, format, layout, survey) in surveyed {
         let mut names = column_names(&survey.first, format.header == Header::Extract);
-        let own = names.clone();
-        for (name, guess) in names.iter_mut().zip(&survey.guesses) {
-            // Files may spell a column in different cases; the first spelling names it.
-            if !guesses.contains_key(name)
-                && let Some(known) =
-                    guesses.keys().find(|known| same_name(known, name) && !own.contains(known))
-            {
-                name.clone_from(known);
-            }
+        respell(&mut names, &guesses);
+        for (name, guess) in names.iter().zip(&survey.guesses) {
             let guess = if format.header == Header::Extract { Guess::of("text") } else { *guess };
             let merged = guesses.entry(name.clone()).or_insert(guess);
             *merged = merged.merge(guess);

@@ -141,7 +141,7 @@ fn number(value: &str) -> Option<Guess> {
 }
 
 /// Whether the nearest double, printed to as many digits, gives `digits` back.
-fn survives_as_double(value: &str, digits: &str) -> bool {
+pub fn survives_as_double(value: &str, digits: &str) -> bool {
     let digits = digits.trim_matches('0');
     value.parse::<f64>().is_ok_and(|double| {
         let printed = format!("{:.*e}", digits.len().saturating_sub(1), double.abs());

@@ -14,6 +14,6 @@ mod split;
 mod tests;
 
 pub use detect::{TextLayout, describe, header_end};
-pub use guess::Guess;
+pub use guess::{Guess, survives_as_double};
 pub use reader::read;
 pub use split::Splits;

@@ -102,8 +102,15 @@ impl Builder {
             .max()
             .unwrap_or(0);
         let wanted = if self.width.is_some() { usize::MAX } else { last_wanted };
-        let mut scratch = String::new();
-        let rows = records.read(wanted, usize::MAX, |record| self.append(record, &mut scratch))?;
+        let (mut scratch, mut padding, width) = (String::new(), 0, self.width.unwrap_or(0));
+        let lines = records.read(wanted, usize::MAX, |record| {
+            if record.is_padding(width) {
+                padding += 1;
+                return Ok(());
+            }
+            self.append(record, &mut scratch)
+        })?;
+        let rows = lines - padding;
         let finish = |column: &mut Column| {
             let values: ArrayRef = Arc::new(column.values.finish());
             column.values = StringViewBuilder::with_capacity(values.len());

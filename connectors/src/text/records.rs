@@ -58,6 +58,14 @@ impl Record<'_> {
         self.bounds.len() - 1
     }
 
+    /// Whether this is a line of spaces in a file that is `width` fields wide, and so no record.
+    #[inline]
+    pub fn is_padding(&self, width: usize) -> bool {
+        let &[before, end] = self.bounds else { return false };
+        let line = self.text.get(before.wrapping_add(1) as usize..end as usize);
+        width > 1 && line.is_some_and(|line| line.trim_ascii().is_empty())
+    }
+
     #[inline]
     pub fn field<'a>(&'a self, index: usize, scratch: &'a mut String) -> Option<Field<'a>> {
         let end = *self.bounds.get(index + 1)? as usize;
