@@ -97,7 +97,7 @@ impl Records {
                 .hint("To skip such records, SET `store.json.reader.skip_invalid_records` = true.");
                 return Err(window.blame(at, error));
             }
-            let length = match balanced_object(&text[start..]) {
+            let length = match balanced_object(&text[start..], self.outer != Outer::Top) {
                 Err(Failure::Incomplete) if !window.is_finished() => break,
                 length => length.ok(),
             };
@@ -108,9 +108,9 @@ impl Records {
                 self.outer = if self.outer == Outer::Top { Outer::Top } else { Outer::AfterItem };
                 continue;
             }
-            self.recovering = Some(text[..start].rsplit('\n').next().map_or(0, |before| {
-                before.len() - before.trim_start_matches([' ', '\t', '[']).len()
-            }));
+            // The records of an array may be indented to clear its bracket, as in `[{`.
+            let indent = text[done..start].rsplit_once('\n').map(|(_, indent)| indent.len());
+            self.recovering = Some(indent.unwrap_or(usize::from(self.outer != Outer::Top)));
             done = start;
         }
         self.finished = self.window.is_finished();
@@ -157,13 +157,14 @@ fn next_record(text: &str, from: usize, indent: usize) -> (usize, bool) {
     (last, false)
 }
 
-/// The length of the object that `text` begins with, if its braces close on its first line.
-fn balanced_object(text: &str) -> Result<usize, Failure> {
+/// The length of the object that `text` begins with, going by its braces. Outside an array they
+/// must close on the first line, since a line that was cut short is the usual damage there.
+fn balanced_object(text: &str, in_array: bool) -> Result<usize, Failure> {
     let unbalanced = || Failure::Invalid(String::new());
     let (mut depth, mut quoted, mut escaped) = (1, false, false);
     for (at, byte) in text.strip_prefix('{').ok_or_else(unbalanced)?.bytes().enumerate() {
         match byte {
-            b'\n' => return Err(unbalanced()),
+            b'\n' if quoted || !in_array => return Err(unbalanced()),
             _ if std::mem::take(&mut escaped) => {}
             b'\\' if quoted => escaped = true,
             b'"' => quoted = !quoted,

@@ -9,7 +9,7 @@ use kiri_common::{Activity, Error, Result, SqlState, same_name};
 use kiri_exec::types::{self, Base, Family};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::Type as Physical;
-use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetStatisticsPolicy};
+use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData};
 use parquet::schema::types::ColumnDescPtr;
 
 use crate::Storage;
@@ -54,10 +54,9 @@ impl Footer {
                 // Types come from Parquet's own annotations, not from an Arrow writer's notes.
                 let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
                 let load = |options| ArrowReaderMetadata::load(&reader, options);
-                // Some writers put other things where these optional parts now belong.
-                let bare = options.clone().with_size_stats_policy(ParquetStatisticsPolicy::SkipAll);
+                // The rows can be read without a page index, so a bad one is passed over.
                 let plain = load(options.clone().with_page_index_policy(PageIndexPolicy::Optional))
-                    .or_else(|_| load(bare))?;
+                    .or_else(|_| load(options.clone()))?;
                 let fields = preferred_fields(
                     plain.schema().fields(),
                     &mut plain.parquet_schema().columns().iter(),
