@@ -4,5 +4,11 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 mod cli;
+mod folders;
+mod json;
+mod parquet;
 mod protocol;
+mod stored;
 mod support;
+mod text;
+mod views;

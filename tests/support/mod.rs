@@ -1,6 +1,7 @@
 //! A server of one's own for each test, and clients to talk to it.
 
 mod client;
+pub mod files;
 pub mod raw;
 mod server;
 

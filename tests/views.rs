@@ -1,0 +1,90 @@
+//! Views: files in a workspace that hold a query.
+
+use std::fs;
+
+use crate::support::files::{names_in, serving};
+
+#[tokio::test]
+async fn a_view_lasts_and_follows_its_files() {
+    let (mut server, client) = serving(&[("t.csv", "id,n\n1,5\n2,0\n")]).await;
+    client.run("CREATE VIEW dfs.tmp.v (k) AS SELECT id, n FROM dfs.`t.csv` WHERE n > 0").await;
+    assert_eq!(names_in(server.root().join("tmp")), ["v.view.kiri"]);
+    server.restart();
+    let client = server.connect().await;
+    assert_eq!(client.columns("dfs.tmp.v").await, "k bigint, n bigint");
+    assert_eq!(client.rows("SHOW TABLES IN dfs.tmp").await, ["dfs.tmp|v"]);
+    assert_eq!(client.all("dfs.tmp.v").await, ["1|5"]);
+    server.write("t.csv", "id,n\n3,0.5\n");
+    assert_eq!(client.all("dfs.tmp.v").await, ["3|0.5"]);
+    fs::remove_file(server.root().join("t.csv")).unwrap();
+    client.fails("SELECT * FROM dfs.tmp.v", "42P01", "t.csv").await;
+    client.run("DROP VIEW dfs.tmp.v").await;
+    assert!(names_in(server.root().join("tmp")).is_empty());
+}
+
+#[tokio::test]
+async fn names_in_a_view_mean_what_they_meant_to_its_maker() {
+    let (server, client) = serving(&[("t.csv", "n\n1\n"), ("tmp/t.csv", "n\n2\n")]).await;
+    client.run("USE dfs.tmp; CREATE VIEW v AS SELECT n FROM `t.csv`").await;
+    let other = server.connect().await;
+    let shadowed = "WITH `t.csv` AS (SELECT 3 AS n) SELECT * FROM dfs.tmp.v";
+    assert_eq!(other.rows(shadowed).await, ["2"]);
+    assert_eq!(other.all("dfs.`tmp`").await, ["2"]);
+}
+
+#[tokio::test]
+async fn arrays_keep_their_base_through_a_view() {
+    let (_server, client) = serving(&[("t.csv", "a,b\n")]).await;
+    client
+        .run("CREATE VIEW v AS SELECT columns AS read, ARRAY['x', 'y'] AS built FROM `t.csv`")
+        .await;
+    assert_eq!(client.rows("SELECT read[1], built[1] FROM v").await, ["b|x"]);
+}
+
+#[tokio::test]
+async fn a_view_is_replaced_only_on_request() {
+    let (_server, client) = serving(&[("t.csv", "n\n1\n")]).await;
+    client.run("CREATE VIEW v AS SELECT 1 AS a; CREATE TABLE t AS SELECT 1 AS a").await;
+    client.run("CREATE VIEW IF NOT EXISTS v AS SELECT 2 AS a").await;
+    for (sql, code) in [
+        ("CREATE VIEW v AS SELECT 2 AS a", "42P07"),
+        ("CREATE TABLE v AS SELECT 2 AS a", "42P07"),
+        ("CREATE OR REPLACE VIEW t AS SELECT 2 AS a", "42P07"),
+        ("CREATE OR REPLACE VIEW `t.csv` AS SELECT 2 AS a", "42P07"),
+        ("CREATE OR REPLACE VIEW v AS SELECT missing FROM t", "42703"),
+        ("CREATE OR REPLACE VIEW v AS SELECT 1 AS a, 2 AS a", "42701"),
+        ("DROP TABLE v", "42809"),
+        ("DROP VIEW t", "42809"),
+        ("DROP VIEW v, missing", "42P01"),
+    ] {
+        client.fails(sql, code, "").await;
+    }
+    assert_eq!(client.all("v").await, ["1"]);
+    client.run("CREATE OR REPLACE VIEW v AS SELECT 3 AS b; DROP VIEW IF EXISTS missing").await;
+    assert_eq!(client.rows("SELECT b FROM v").await, ["3"]);
+}
+
+#[tokio::test]
+async fn a_view_cannot_refer_to_itself() {
+    let (server, client) = serving(&[]).await;
+    client.run("CREATE VIEW a AS SELECT 1 AS n; CREATE VIEW b AS SELECT * FROM a").await;
+    client.fails("CREATE OR REPLACE VIEW a AS SELECT * FROM b", "42P17", "refers to itself").await;
+    fs::copy(server.root().join("b.view.kiri"), server.root().join("a.view.kiri")).unwrap();
+    client.fails("SELECT * FROM b", "42P17", "refers to itself").await;
+}
+
+#[tokio::test]
+async fn version_1_is_read_and_a_newer_or_damaged_file_is_refused() {
+    let (_server, client) = serving(&[
+        (
+            "old.view.kiri",
+            r#"{"version": 1, "sql": "SELECT 1", "columns": ["a"], "search_path": "public"}"#,
+        ),
+        ("new.view.kiri", r#"{"version": 99}"#),
+        ("torn.view.kiri", "{"),
+    ])
+    .await;
+    assert_eq!(client.rows("SELECT a FROM `old`").await, ["1"]);
+    client.fails("SELECT * FROM `new`", "0A000", "newer release").await;
+    client.fails("SELECT * FROM torn", "XX001", "torn.view.kiri").await;
+}
