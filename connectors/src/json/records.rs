@@ -97,9 +97,20 @@ impl Records {
                 .hint("To skip such records, SET `store.json.reader.skip_invalid_records` = true.");
                 return Err(window.blame(at, error));
             }
+            let length = match balanced_object(&text[start..], self.outer != Outer::Top) {
+                Err(Failure::Incomplete) if !window.is_finished() => break,
+                length => length.ok(),
+            };
             self.skipped.get_or_insert((0, window.offset() + at as u64)).0 += 1;
-            self.recovering =
-                Some(text[done..start].rsplit_once('\n').map_or(0, |(_, indent)| indent.len()));
+            // Good records may follow on the same line, as in a minified array.
+            if let Some(length) = length {
+                (done, parser.at) = (start + length, start + length);
+                self.outer = if self.outer == Outer::Top { Outer::Top } else { Outer::AfterItem };
+                continue;
+            }
+            // The records of an array may be indented to clear its bracket, as in `[{`.
+            let indent = text[done..start].rsplit_once('\n').map(|(_, indent)| indent.len());
+            self.recovering = Some(indent.unwrap_or(usize::from(self.outer != Outer::Top)));
             done = start;
         }
         self.finished = self.window.is_finished();
@@ -144,4 +155,24 @@ fn next_record(text: &str, from: usize, indent: usize) -> (usize, bool) {
         }
     }
     (last, false)
+}
+
+/// The length of the object that `text` begins with, going by its braces. Outside an array they
+/// must close on the first line, since a line that was cut short is the usual damage there.
+fn balanced_object(text: &str, in_array: bool) -> Result<usize, Failure> {
+    let unbalanced = || Failure::Invalid(String::new());
+    let (mut depth, mut quoted, mut escaped) = (1, false, false);
+    for (at, byte) in text.strip_prefix('{').ok_or_else(unbalanced)?.bytes().enumerate() {
+        match byte {
+            b'\n' if quoted || !in_array => return Err(unbalanced()),
+            _ if std::mem::take(&mut escaped) => {}
+            b'\\' if quoted => escaped = true,
+            b'"' => quoted = !quoted,
+            b'{' if !quoted => depth += 1,
+            b'}' if !quoted && depth == 1 => return Ok(at + 2),
+            b'}' if !quoted => depth -= 1,
+            _ => {}
+        }
+    }
+    Err(Failure::Incomplete)
 }
