@@ -70,7 +70,7 @@ async fn stored_tables_and_bare_parquet_files_are_estimated() {
         .unwrap();
     for query in [
         "SELECT * FROM fact WHERE day IN (1, 2) AND k < 100",
-        "SELECT * FROM fact JOIN dim ON k = key WHERE name LIKE '%7'",
+        "SELECT * FROM fact JOIN dim ON k = key WHERE name LIKE 'name 7%'",
         "SELECT k FROM fact GROUP BY k",
         "SELECT * FROM bare.parquet WHERE id > 150000",
         "SELECT parent FROM bare.parquet GROUP BY parent",

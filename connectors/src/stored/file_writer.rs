@@ -8,7 +8,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::compute::{SortOptions, sort_limit};
 use arrow::datatypes::{Field, Schema, SchemaRef, UInt64Type};
-use datafusion::common::HashSet;
+
 use kiri_common::{Error, Options, Result, options};
 use kiri_exec::calendar::Zone;
 use kiri_exec::json::{JsonWriter, write_string};
@@ -29,6 +29,9 @@ use crate::parquet::row_group_bounds;
 
 /// Small enough that a file gives several threads work, and a filter something to skip.
 const ROW_GROUP_ROWS: usize = 1 << 17;
+
+/// Past this, Snappy on plain values is about as small, and spares a cache miss for each.
+const MAX_DICTIONARY_VALUES: usize = 8192;
 
 /// The options that shape written files.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -92,18 +95,17 @@ fn encode_failed(error: ParquetError) -> Error {
 /// Whether a dictionary would only add work and bytes, going by a column's first values.
 fn is_mostly_distinct(values: &ArrayRef) -> bool {
     let sample = values.slice(0, values.len().min(2048));
-    let distinct = match (sample.as_string_view_opt(), sample.data_type().primitive_width()) {
-        (Some(texts), _) => texts.iter().collect::<HashSet<_>>().len(),
-        (None, Some(width)) => {
-            let data = sample.to_data();
-            data.buffers().first().map_or(0, |bytes| {
-                bytes.chunks(width).take(sample.len()).collect::<HashSet<_>>().len()
-            })
-        }
-        (None, None) => 0,
-    };
-    // By the birthday bound, this few repeats among 2048 means some 50,000 values or more.
-    sample.len() >= 256 && (sample.len() - distinct) * 100_000 <= sample.len() * sample.len()
+    let data = sample.to_data();
+    let mut counts = datafusion::common::HashMap::<&[u8], usize>::new();
+    let mut count = |value| *counts.entry(value).or_default() += 1;
+    match (sample.as_string_view_opt(), sample.data_type().primitive_width(), data.buffers()) {
+        (Some(texts), ..) => texts.iter().flatten().map(str::as_bytes).for_each(&mut count),
+        (None, Some(width), [bytes]) => bytes.chunks(width).take(sample.len()).for_each(&mut count),
+        _ => {}
+    }
+    // Chao's estimate of the values not seen yet, which a few very common ones do not sway.
+    let seen = |times| counts.values().filter(|count| **count == times).count();
+    seen(1).pow(2) / (2 * seen(2).max(1)) > MAX_DICTIONARY_VALUES
 }
 
 fn properties(spec: &WriteSpec, sample: Option<&RecordBatch>) -> WriterProperties {

@@ -38,6 +38,7 @@ pub fn read(
         }
         None => {
             let mut window = Window::new(reader, layout.body)?;
+            window.extend(request.block_size)?;
             window.skip_byte_order_mark()?;
             Records::new(window, format.dialect, u64::MAX, request.block_size)
         }
@@ -46,6 +47,11 @@ pub fn read(
     Ok(Box::new(std::iter::from_fn(move || {
         (!records.is_finished()).then(|| builder.block(&mut records))
     })))
+}
+
+/// A builder that takes a typical morsel's values without growing.
+fn strings() -> StringViewBuilder {
+    StringViewBuilder::with_capacity(4096).with_fixed_block_size(1 << 15)
 }
 
 struct Column {
@@ -83,7 +89,7 @@ impl Builder {
                 data_type: column.data_type.clone(),
                 field,
                 check,
-                values: StringViewBuilder::new(),
+                values: strings(),
                 lengths: Vec::new(),
             }
         });
@@ -113,7 +119,7 @@ impl Builder {
         let rows = lines - padding;
         let finish = |column: &mut Column| {
             let values: ArrayRef = Arc::new(column.values.finish());
-            column.values = StringViewBuilder::with_capacity(values.len());
+            column.values = strings();
             if column.field.is_some() {
                 return cast(&values, &column.data_type, &Settings::FIXED);
             }
