@@ -1,6 +1,7 @@
 //! SQL text to statements. Queries are parsed by `sqlparser` as PostgreSQL; the statements
 //! around them are few, differ between PostgreSQL and Drill, and are parsed here.
 
+mod grammar;
 mod lexer;
 mod parser;
 

@@ -1,11 +1,11 @@
 //! The grammar of statements.
 
 use datafusion::sql::sqlparser::ast::{Ident, Query, TableFactor};
-use datafusion::sql::sqlparser::dialect::PostgreSqlDialect;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan};
 use kiri_common::{Error, Result, SqlState};
 
+use super::grammar::Grammar;
 use super::lexer::{tokenize, too_complex};
 use super::{
     Attributes, CreateTable, CreateView, ExplainStyle, Level, Listing, Name, ObjectKind, RowFilter,
@@ -21,7 +21,7 @@ const UNSUPPORTED: &str = "ALTER CALL CHECKPOINT CLOSE CLUSTER COMMENT COPY CREA
 /// The statements of `sql`, of which there may be none.
 pub fn parse(sql: &str) -> Result<Vec<Statement>> {
     let tokens = tokenize(sql)?;
-    let parser = Parser::new(&PostgreSqlDialect {})
+    let parser = Parser::new(&Grammar)
         .with_recursion_limit(MAX_NESTING)
         .with_tokens_with_locations(tokens.clone());
     let mut reader = Reader { sql, tokens, parser };

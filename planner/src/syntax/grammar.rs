@@ -1,0 +1,133 @@
+//! `sqlparser`'s PostgreSQL dialect, with the operators that it binds otherwise than PostgreSQL.
+
+use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, UnaryOperator};
+use datafusion::sql::sqlparser::dialect::{Dialect, PostgreSqlDialect, Precedence};
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+use datafusion::sql::sqlparser::tokenizer::Token;
+
+const STOCK: PostgreSqlDialect = PostgreSqlDialect {};
+
+/// A sign binds tighter than `^` and `AT TIME ZONE`, and looser than `[]` and `::`.
+const SIGN_PRECEDENCE: u8 = 125;
+
+#[derive(Debug)]
+pub struct Grammar;
+
+macro_rules! as_in_stock {
+    ($($flag:ident)*) => { $(fn $flag(&self) -> bool { STOCK.$flag() })* };
+}
+
+fn is_word(parser: &Parser, ahead: usize, wanted: &str) -> bool {
+    matches!(&parser.peek_nth_token_ref(ahead).token, Token::Word(word)
+        if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(wanted))
+}
+
+/// Consumes the words of `phrase` if they all come next.
+fn take(parser: &mut Parser, phrase: &str) -> bool {
+    let found = phrase.split(' ').enumerate().all(|(ahead, word)| is_word(parser, ahead, word));
+    if found {
+        phrase.split(' ').for_each(|_| parser.advance_token());
+    }
+    found
+}
+
+fn operand(parser: &mut Parser, precedence: Precedence) -> Result<Box<Expr>, ParserError> {
+    parser.parse_subexpr(STOCK.prec_value(precedence)).map(Box::new)
+}
+
+fn between_symmetric(parser: &mut Parser, value: &Expr, not: bool) -> Result<Expr, ParserError> {
+    let one = operand(parser, Precedence::Between)?;
+    parser.expect_keyword_is(Keyword::AND)?;
+    let other = operand(parser, Precedence::Between)?;
+    let between = |low, high| {
+        Box::new(Expr::Between { expr: Box::new(value.clone()), negated: not, low, high })
+    };
+    Ok(Expr::BinaryOp {
+        left: between(one.clone(), other.clone()),
+        op: if not { BinaryOperator::And } else { BinaryOperator::Or },
+        right: between(other, one),
+    })
+}
+
+impl Dialect for Grammar {
+    fn dialect(&self) -> std::any::TypeId {
+        STOCK.dialect()
+    }
+
+    fn is_identifier_start(&self, next: char) -> bool {
+        STOCK.is_identifier_start(next)
+    }
+
+    fn is_identifier_part(&self, next: char) -> bool {
+        STOCK.is_identifier_part(next)
+    }
+
+    fn is_reserved_for_identifier(&self, keyword: Keyword) -> bool {
+        STOCK.is_reserved_for_identifier(keyword)
+    }
+
+    fn prec_value(&self, precedence: Precedence) -> u8 {
+        STOCK.prec_value(precedence)
+    }
+
+    fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
+        match parser.peek_token_ref().token {
+            Token::Tilde
+            | Token::TildeAsterisk
+            | Token::ExclamationMarkTilde
+            | Token::ExclamationMarkTildeAsterisk
+            | Token::DoubleTilde
+            | Token::DoubleTildeAsterisk
+            | Token::ExclamationMarkDoubleTilde
+            | Token::ExclamationMarkDoubleTildeAsterisk => {
+                Some(Ok(STOCK.prec_value(Precedence::PgOther)))
+            }
+            _ if is_word(parser, 0, "ISNULL") => Some(Ok(STOCK.prec_value(Precedence::Is))),
+            _ => STOCK.get_next_precedence(parser),
+        }
+    }
+
+    fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
+        let (op, precedence) = match parser.peek_token_ref().token {
+            Token::Minus => (UnaryOperator::Minus, SIGN_PRECEDENCE),
+            Token::Plus => (UnaryOperator::Plus, SIGN_PRECEDENCE),
+            Token::Tilde => (UnaryOperator::BitwiseNot, STOCK.prec_value(Precedence::PgOther)),
+            Token::AtSign => (UnaryOperator::PGAbs, STOCK.prec_value(Precedence::PgOther)),
+            _ => return None,
+        };
+        parser.advance_token();
+        Some(
+            parser.parse_subexpr(precedence).map(|expr| Expr::UnaryOp { op, expr: Box::new(expr) }),
+        )
+    }
+
+    fn parse_infix(
+        &self,
+        parser: &mut Parser,
+        left: &Expr,
+        _: u8,
+    ) -> Option<Result<Expr, ParserError>> {
+        let own = || Box::new(left.clone());
+        Some(match () {
+            () if take(parser, "IS DISTINCT FROM") => {
+                operand(parser, Precedence::Is).map(|right| Expr::IsDistinctFrom(own(), right))
+            }
+            () if take(parser, "IS NOT DISTINCT FROM") => {
+                operand(parser, Precedence::Is).map(|right| Expr::IsNotDistinctFrom(own(), right))
+            }
+            () if take(parser, "ISNULL") => Ok(Expr::IsNull(own())),
+            () if take(parser, "BETWEEN SYMMETRIC") => between_symmetric(parser, left, false),
+            () if take(parser, "NOT BETWEEN SYMMETRIC") => between_symmetric(parser, left, true),
+            () => return None,
+        })
+    }
+
+    as_in_stock! {
+        allow_extract_custom allow_extract_single_quotes supports_array_typedef_with_brackets
+        supports_bitwise_shift_operators supports_comma_separated_trim supports_empty_projections
+        supports_filter_during_aggregation supports_group_by_expr supports_interval_options
+        supports_named_fn_args_with_colon_operator supports_named_fn_args_with_expr_name
+        supports_notnull_operator
+    }
+}
