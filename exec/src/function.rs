@@ -17,7 +17,7 @@ use datafusion::logical_expr::{
 use kiri_common::{Error, Result, SqlState};
 
 use crate::kernel::{self, wrong_type};
-use crate::{Settings, arithmetic, cast, datetime, math, nested, strings};
+use crate::{Settings, arithmetic, cast, datetime, math, nested, regexp, strings};
 
 macro_rules! functions {
     ($($variant:ident = $name:literal),* $(,)?) => {
@@ -45,6 +45,7 @@ functions! {
     Extract = "EXTRACT", DateTrunc = "DATE_TRUNC", AtZone = "AT_ZONE", Age = "AGE", MakeDate = "MAKE_DATE",
     Span = "INTERVAL_SPAN", FromEpoch = "FROM_EPOCH", Parse = "PARSE", Format = "TO_CHAR",
     LikePattern = "LIKE_PATTERN", SimilarPattern = "SIMILAR_PATTERN", FirstMatch = "FIRST_MATCH",
+    Regex = "REGEX", Replace = "REGEXP_REPLACE", Groups = "REGEXP_MATCH", FloatRank = "FLOAT_RANK",
     Item = "ITEM", Slice = "SLICE", Member = "MEMBER", Any = "ANY", Ordinals = "ORDINALS", Single = "SINGLE_VALUE",
     KeyValues = "KVGEN", Count = "REPEATED_COUNT", Contains = "REPEATED_CONTAINS",
 }
@@ -131,6 +132,12 @@ impl Builtin {
                 strings::translate_pattern(pattern, escape, true)
             }
             (F::FirstMatch, [text, pattern]) => strings::first_match(text, pattern),
+            (F::Regex, [pattern, flags]) => regexp::translate(pattern, flags),
+            (F::Replace, [text, pattern, with, flags]) => {
+                regexp::replace(text, pattern, with, flags)
+            }
+            (F::Groups, [text, pattern]) => regexp::groups(text, pattern),
+            (F::FloatRank, [value]) => math::float_rank(value, returns),
             (F::Item, [container, index]) => nested::item(container, index),
             (F::Slice, [array, from, to]) => nested::slice(array, from, to),
             (F::Member, [parent, name]) => nested::member(parent, name),

@@ -141,3 +141,17 @@ pub fn power(base: &ArrayRef, exponent: &ArrayRef, returns: &DataType) -> Result
         decimal::fit(&product, returns)
     })
 }
+
+/// Maps doubles to integers in the same order, with NaN last, or such integers back.
+pub fn float_rank(values: &ArrayRef, returns: &DataType) -> Result<ArrayRef> {
+    let flip = |bits: i64| if bits < 0 { bits ^ i64::MAX } else { bits };
+    if returns.is_integer() {
+        kernel::map::<Float64Type, Int64Type>(values, returns, |value| {
+            Ok(if value.is_nan() { i64::MAX } else { flip(value.to_bits().cast_signed()) })
+        })
+    } else {
+        kernel::map::<Int64Type, Float64Type>(values, returns, |rank| {
+            Ok(f64::from_bits(flip(rank).cast_unsigned()))
+        })
+    }
+}

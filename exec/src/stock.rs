@@ -8,8 +8,8 @@ use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
 use kiri_common::{Error, Result, SqlState};
 
 macro_rules! registry {
-    ($lookup:ident, $udf:ty, $defaults:ident) => {
-        pub fn $lookup(name: &str) -> Result<Arc<$udf>> {
+    ($scope:vis $lookup:ident, $udf:ty, $defaults:ident) => {
+        $scope fn $lookup(name: &str) -> Result<Arc<$udf>> {
             static BY_NAME: LazyLock<HashMap<String, Arc<$udf>>> = LazyLock::new(|| {
                 let all = SessionStateDefaults::$defaults();
                 all.into_iter().map(|udf| (udf.name().to_owned(), udf)).collect()
@@ -22,6 +22,13 @@ macro_rules! registry {
     };
 }
 
-registry!(scalar, ScalarUDF, default_scalar_functions);
-registry!(aggregate, AggregateUDF, default_aggregate_functions);
-registry!(window, WindowUDF, default_window_functions);
+registry!(pub scalar, ScalarUDF, default_scalar_functions);
+registry!(plain_aggregate, AggregateUDF, default_aggregate_functions);
+registry!(pub window, WindowUDF, default_window_functions);
+
+pub fn aggregate(name: &str) -> Result<Arc<AggregateUDF>> {
+    match name.strip_prefix(crate::sliding::PREFIX) {
+        Some(inner) => plain_aggregate(inner).map(crate::sliding),
+        None => plain_aggregate(name),
+    }
+}

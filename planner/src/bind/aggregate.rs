@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{Aggregate, AggregateUDF, Expr, GroupingSet, LogicalPlan, SortExpr};
@@ -11,7 +12,7 @@ use kiri_exec::types::{self, Family, TEXT, digits};
 use kiri_exec::{Function, stock};
 
 use super::call::{Call, fields_of, no_function};
-use super::scope::{Clause, Frame};
+use super::scope::{Clause, Frame, ScopeColumn};
 use super::subquery::has_subquery;
 use super::{Binder, Typed, extend, refuse};
 
@@ -74,6 +75,10 @@ impl<'a> Binder<'a> {
         let ordered_set = !call.sql.within_group.is_empty();
         refuse([
             (call.ignore_nulls, "IGNORE NULLS in an aggregate"),
+            (
+                call.distinct && matches!(call.name.as_str(), "bit_xor" | "percentile_cont"),
+                "DISTINCT in this aggregate",
+            ),
             (ordered_set != (call.name == "percentile_cont"), "this use of WITHIN GROUP"),
         ])?;
         let (mut args, filter, mut order_by) =
@@ -87,14 +92,31 @@ impl<'a> Binder<'a> {
                 )?;
                 Ok((args, binder.filter_clause(call)?, binder.sort_keys(call.order_by)?))
             })?;
-        if let ([key], [_, fraction]) = (&call.sql.within_group[..], &mut args[..]) {
-            let from_start =
-                self.require(fraction.clone(), &DataType::Float64, "percentile_cont")?;
-            *fraction = if key.options.asc == Some(false) {
-                self.arithmetic(Function::Subtract, Typed::literal(1.0), from_start)?
-            } else {
-                from_start
-            };
+        if let ([key], [value, _]) = (&call.sql.within_group[..], &args[..]) {
+            order_by = vec![self.sort_expr(value.clone(), &key.options)?];
+        }
+        if let ([value], true) = (&mut args[..], call.distinct) {
+            match call.name.as_str() {
+                "count" if value.family() == Family::Interval => {
+                    *value = self.sort_key(value.clone())?
+                }
+                "count" => *value = self.without_negative_zero(value.clone())?,
+                // PostgreSQL finds the distinct values by sorting them.
+                "array_agg"
+                    if order_by.is_empty()
+                        && value.family() < Family::Interval
+                        && !value.is_open() =>
+                {
+                    order_by = vec![SortExpr::new(value.expr.clone(), true, false)];
+                }
+                _ => {}
+            }
+        }
+        if let ("string_agg", [value, _], true) =
+            (call.name.as_str(), &args[..], call.distinct && order_by.is_empty())
+            && value.family() == Family::Text
+        {
+            order_by = vec![SortExpr::new(value.expr.clone(), true, false)];
         }
         refuse([(
             !args.is_empty()
@@ -109,7 +131,7 @@ impl<'a> Binder<'a> {
                 vec![SortExpr::new(self.sort_key(interval.clone())?.expr, name == "min", false)];
             name = "any_value";
         }
-        if let ("any_value", [value]) = (name, &args[..]) {
+        if let ("any_value" | "percentile_cont", [value, ..]) = (name, &args[..]) {
             let present = value.expr.clone().is_not_null();
             filter = Some(Box::new(filter.map_or(present.clone(), |filter| filter.and(present))));
         }
@@ -146,13 +168,13 @@ impl<'a> Binder<'a> {
             .find(|(known, _)| *known == expr)
             .map(|(_, name)| name.clone());
         let name = known.clone().unwrap_or_else(|| self.fresh_name(wanted));
+        let column =
+            Typed::new(Expr::Column(datafusion::common::Column::new_unqualified(&name)), data_type);
         if known.is_none() {
             list(self.frame()?).push((expr, name.clone()));
+            self.frame()?.computed.push(ScopeColumn::new(name, column.clone()));
         }
-        self.canonical(Typed::new(
-            Expr::Column(datafusion::common::Column::new_unqualified(name)),
-            data_type,
-        ))
+        self.canonical(column)
     }
 
     /// The aggregate `name` with PostgreSQL's types, built from DataFusion's.
@@ -225,6 +247,22 @@ impl<'a> Binder<'a> {
                 let sum = if family == Family::Interval { sum } else { self.exact(sum)? };
                 self.arithmetic(Function::Divide, sum, count)
             }
+            // DataFusion starts each group from the largest finite float, and mishandles NaN.
+            ("min" | "max", [value], Some(Family::Float)) => {
+                let ranks = self
+                    .convert(value.clone(), &DataType::Float64)
+                    .map(|double| self.builtin(Function::FloatRank, [double], DataType::Int64))?;
+                let rank = stock(self, name, vec![ranks])?;
+                self.convert(
+                    self.builtin(Function::FloatRank, [rank], DataType::Float64),
+                    &value.data_type,
+                )
+            }
+            ("percentile_cont", [value, fraction], Some(family)) if family.is_number() => {
+                let value = self.convert(value.clone(), &DataType::Float64)?;
+                let sorted = stock(self, "array_agg", vec![value])?;
+                self.interpolate(sorted, fraction)
+            }
             ("count" | "min" | "max" | "array_agg", [_], _)
             | ("grouping", [_, ..], _)
             | ("string_agg", [_, _], _) => stock(self, name, args),
@@ -238,8 +276,7 @@ impl<'a> Binder<'a> {
             }
             ("avg" | "median" | "stddev_pop" | "var_pop", [_], _)
             | (
-                "corr" | "covar_pop" | "covar_samp" | "percentile_cont" | "regr_intercept"
-                | "regr_r2" | "regr_slope",
+                "corr" | "covar_pop" | "covar_samp" | "regr_intercept" | "regr_r2" | "regr_slope",
                 [_, _],
                 _,
             ) => doubles(self).and_then(|args| stock(self, name, args)),
@@ -251,6 +288,38 @@ impl<'a> Binder<'a> {
             }
             _ => Err(error),
         }
+    }
+
+    /// The value at `fraction` of the way through `sorted`. DataFusion's own percentile rounds
+    /// the place between two values to a millionth.
+    fn interpolate(&mut self, sorted: Typed, fraction: &Typed) -> Result<Typed> {
+        let fraction = self.require(fraction.clone(), &DataType::Float64, "percentile_cont")?;
+        let fraction = self.constant(&fraction, "a percentile")?;
+        if let ScalarValue::Float64(Some(given)) = fraction
+            && !(0.0..=1.0).contains(&given)
+        {
+            let message = format!("percentile value {given} is not between 0 and 1");
+            return Err(Error::new(SqlState::NUMERIC_VALUE_OUT_OF_RANGE, message));
+        }
+        let count = self.function("cardinality", vec![sorted.clone()])?;
+        let last = self.arithmetic(Function::Subtract, count, Typed::literal(1))?;
+        let place = self.arithmetic(Function::Multiply, last, Typed::literal(fraction))?;
+        let mut neighbour = |rounding| {
+            let whole = self.function(rounding, vec![place.clone()])?;
+            let index = self.convert(whole.clone(), &DataType::Int64)?;
+            let index = self.arithmetic(Function::Add, index, Typed::literal(1))?;
+            Ok::<_, Error>((
+                whole,
+                self.builtin(Function::Item, [sorted.clone(), index], DataType::Float64),
+            ))
+        };
+        let ((whole, low), (_, high)) = (neighbour("floor")?, neighbour("ceil")?);
+        let is_exact = place.expr.clone().eq(whole.expr.clone());
+        let part = self.arithmetic(Function::Subtract, place, whole)?;
+        let gap = self.arithmetic(Function::Subtract, high, low.clone())?;
+        let step = self.arithmetic(Function::Multiply, part, gap)?;
+        let between = self.arithmetic(Function::Add, low.clone(), step)?;
+        self.choose(vec![(is_exact, low)], between)
     }
 
     /// Sums months, days and seconds apart, as PostgreSQL does.
@@ -274,9 +343,14 @@ impl<'a> Binder<'a> {
         frame: &Frame,
         uses: impl Iterator<Item = &'u mut Expr>,
     ) -> Result<LogicalPlan> {
-        let (mut computed, mut replacements) = (Vec::new(), Vec::new());
+        let (mut computed, mut replacements, mut windows) = (Vec::new(), Vec::new(), Vec::new());
         for key in &grouping.keys {
             let column = match key.expr {
+                _ if key.family() == Family::Interval => {
+                    let (name, column) = self.fresh_column("key", key.data_type.clone());
+                    windows.push((self.representative(key)?, name));
+                    column.expr
+                }
                 Expr::Column(_) => key.expr.clone(),
                 _ => {
                     let (name, column) = self.fresh_column("key", key.data_type.clone());
@@ -305,16 +379,30 @@ impl<'a> Binder<'a> {
             let is_grouping =
                 matches!(call, Expr::AggregateFunction(call) if call.func.name() == "grouping");
             let call = if is_grouping {
-                replace(call.clone())?
+                let call = replace(call.clone())?;
+                let is_key = |arg: &Expr| replacements.iter().any(|(_, column)| column == arg);
+                if matches!(&call, Expr::AggregateFunction(call) if !call.params.args.iter().all(is_key))
+                {
+                    return Err(Error::new(
+                        SqlState::GROUPING_ERROR,
+                        "arguments to GROUPING must be grouping expressions of the associated query level",
+                    ));
+                }
+                call
             } else {
                 self.hoist_subqueries(call.clone(), &mut computed)?
             };
             aggregates.push(call.alias(name));
         }
-        let input = extend(plan, computed)?;
+        let input = extend(self.add_windows(plan, windows)?, computed)?;
         let key_columns: Vec<_> = replacements.iter().map(|(_, column)| column.clone()).collect();
         for used in uses {
-            *used = replace(std::mem::take(used))?;
+            // A constant that is a key is NULL in the sets that leave it out.
+            *used =
+                match replacements.iter().find(|(key, _)| key == used && grouping.sets.is_some()) {
+                    Some((_, column)) => column.clone(),
+                    None => replace(std::mem::take(used))?,
+                };
             check_grouped(used, &input, &key_columns, frame)?;
         }
         let keys = match grouping.sets {

@@ -97,6 +97,11 @@ pub(super) fn fields_of(args: &[Typed]) -> Vec<FieldRef> {
 
 impl Binder<'_> {
     pub(super) fn call(&mut self, sql: &ast::Function) -> Result<Typed> {
+        if let FunctionArguments::Subquery(query) = &sql.args
+            && sql.name.to_string().eq_ignore_ascii_case("array")
+        {
+            return self.array_subquery(query);
+        }
         let call = Call::new(sql)?;
         refuse([(sql.parameters != FunctionArguments::None, "a second argument list")])?;
         let wrong = |message: String| Err(Error::new(SqlState::WRONG_OBJECT_TYPE, message));

@@ -259,6 +259,7 @@ impl Binder<'_> {
         otherwise: Option<&ast::Expr>,
     ) -> Result<Typed> {
         let operand = operand.map(|operand| self.expr(operand)).transpose()?;
+        used_repeatedly(operand.iter().filter(|_| branches.len() > 1), "CASE")?;
         let mut bound = Vec::new();
         for branch in branches {
             let when = self.expr(&branch.condition)?;
@@ -295,6 +296,18 @@ impl Binder<'_> {
             otherwise.data_type,
         ))
     }
+}
+
+/// Refuses volatile `values` where the plan names each of them more than once.
+pub(super) fn used_repeatedly<'v>(
+    values: impl IntoIterator<Item = &'v Typed>,
+    what: &str,
+) -> Result<()> {
+    if values.into_iter().any(|value| value.expr.is_volatile()) {
+        return Err(Error::unsupported(format_args!("{what} of a volatile function"))
+            .hint("Call the function in a subquery."));
+    }
+    Ok(())
 }
 
 /// A numeric literal is the narrowest of integer, bigint and numeric that holds it.

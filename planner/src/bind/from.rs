@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use datafusion::common::{JoinConstraint as Constraint, NullEquality};
+use datafusion::logical_expr::utils::split_conjunction_owned;
 use datafusion::logical_expr::{Expr, Join, JoinType, LogicalPlan, LogicalPlanBuilder, Operator};
 use datafusion::sql::sqlparser::ast::{
     self, FunctionArg, FunctionArgExpr, Ident, JoinConstraint, JoinOperator, TableFactor,
@@ -12,9 +13,10 @@ use datafusion::sql::sqlparser::ast::{
 use kiri_common::{Error, Result, SqlState, same_name};
 
 use super::call::no_function;
+use super::decorrelate::from_outside;
 use super::operator::balanced;
 use super::scope::{Clause, Frame, Reach, Scope, ScopeColumn};
-use super::subquery::{filter, has_subquery, subquery};
+use super::subquery::{filter, has_subquery};
 use super::table::name_parts;
 use super::text_columns::Mentions;
 use super::{Binder, Relation, Typed, refuse, syntax_error};
@@ -293,43 +295,31 @@ impl Binder<'_> {
             || (join_type == JoinType::Inner
                 && matches!(constraint, JoinConstraint::None | JoinConstraint::On(_)));
         let scope = left.scope.clone();
+        // What needs no join is tried first. It fails on an aggregate, for one.
+        if let TableFactor::Derived { lateral: true, subquery, .. } = factor
+            && join_type == JoinType::Inner
+            && unconditional
+            && let Some((select, inner)) = lateral_function(subquery)?
+        {
+            let left = Relation { plan: left.plan.clone(), scope: scope.clone() };
+            let items = self.function_rows(left, &inner, &select.from[0].relation, false);
+            if let Ok(mut relation) =
+                items.and_then(|items| self.lateral_select(items, &scope, select))
+            {
+                apply_alias(&mut relation.scope, factor)?;
+                return Ok(Relation { plan: relation.plan, scope: beside(scope, relation.scope)? });
+            }
+        }
         let extended = match (row_source(factor)?, factor) {
             (Some(source), _) if can_extend && self.uses_scope(&source.args, &scope)? => {
                 self.function_rows(left, &source, factor, join_type == JoinType::Left)?
             }
-            (None, TableFactor::Derived { lateral: true, subquery, .. })
-                if can_extend && let Some((select, inner)) = lateral_function(subquery)? =>
-            {
-                refuse([(
-                    join_type == JoinType::Left && select.selection.is_some(),
-                    "WHERE in the lateral side of a left join",
-                )])?;
-                let items = self.function_rows(
-                    left,
-                    &inner,
-                    &select.from[0].relation,
-                    join_type == JoinType::Left,
-                )?;
-                let mut relation = self.lateral_select(items, &scope, select)?;
-                apply_alias(&mut relation.scope, factor)?;
-                relation
-            }
-            (None, TableFactor::Derived { lateral: true, .. }) => {
+            (Some(_), _) | (None, TableFactor::Derived { lateral: true, .. }) => {
                 let (right, _) = self
                     .within(Frame::new(scope, Clause::Plain("FROM")), |binder| {
                         binder.factor(factor, false)
                     })?;
-                let plan = if right.plan.all_out_ref_exprs().is_empty() {
-                    right.plan
-                } else {
-                    LogicalPlan::Subquery(subquery(right.plan))
-                };
-                return self.join_relations(
-                    left,
-                    Relation { plan, scope: right.scope },
-                    join_type,
-                    constraint,
-                );
+                return self.join_relations(left, right, join_type, constraint);
             }
             _ => {
                 let right = self.any_factor(factor, as_columns)?;
@@ -388,10 +378,22 @@ impl Binder<'_> {
             }
         };
         let plan = match condition {
+            // Such a condition picks the right rows for each left row, as a lateral item would.
+            Some(condition) if has_subquery(&condition) && join_type == JoinType::Left => {
+                let (late, early): (Vec<_>, Vec<_>) =
+                    split_conjunction_owned(condition).into_iter().partition(has_subquery);
+                let late = from_outside(balanced(late, Operator::And), left.plan.schema())?;
+                join(
+                    left.plan,
+                    filter(right.plan, late)?,
+                    join_type,
+                    Some(balanced(early, Operator::And)),
+                )?
+            }
             Some(condition) if has_subquery(&condition) => {
                 refuse([(
                     join_type != JoinType::Inner,
-                    "a subquery in the condition of an outer join",
+                    "a subquery in the condition of a right or full join",
                 )])?;
                 filter(join(left.plan, right.plan, join_type, None)?, condition)?
             }

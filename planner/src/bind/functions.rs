@@ -5,16 +5,17 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::expr::ScalarFunction;
-use datafusion::logical_expr::{Expr, Operator};
+use datafusion::logical_expr::{Expr, Operator, binary_expr};
 use kiri_common::{Result, options};
 use kiri_exec::Function;
 use kiri_exec::types::{self, Family, NUMERIC, TEXT, decimal_for, digits};
 
 use super::call::no_function;
+use super::expr::used_repeatedly;
 use super::{Binder, Typed};
 use crate::catalog;
 
-/// The functions of DataFusion's that agree with PostgreSQL: our names, theirs, and a letter
+/// Functions with fixed argument types, nearly all DataFusion's: our names, theirs, and a letter
 /// for each argument (text, integer, double, bytes). Those in upper case are optional.
 const STOCK: &[(&[&str], &str, &str)] = &[
     (&["ascii"], "ascii", "t"),
@@ -105,7 +106,34 @@ impl Binder<'_> {
                 other => converted.push(other?),
             }
         }
-        self.stock(theirs, converted).map(Some)
+        Ok(Some(match (*theirs, &converted[..]) {
+            ("regexp_like", [text, pattern, flags @ ..]) => {
+                let regex = self.regex(pattern.clone(), flags.first());
+                Typed::boolean(binary_expr(text.expr.clone(), Operator::RegexMatch, regex.expr))
+            }
+            ("regexp_match", [text, pattern, flags @ ..]) => {
+                let args = [text.clone(), self.regex(pattern.clone(), flags.first())];
+                self.builtin(Function::Groups, args, types::array_of(TEXT, types::Base::One))
+            }
+            ("regexp_replace", [text, pattern, with, flags @ ..]) => {
+                let flags = flags.first().cloned().unwrap_or_else(|| Typed::text(""));
+                let regex = self.regex(pattern.clone(), Some(&flags));
+                self.builtin(Function::Replace, [text.clone(), regex, with.clone(), flags], TEXT)
+            }
+            ("encode", [bytes, format]) => self.encode(bytes, format)?,
+            _ => self.stock(theirs, converted)?,
+        }))
+    }
+
+    /// PostgreSQL pads base64 and breaks it into lines, and DataFusion does neither.
+    fn encode(&mut self, bytes: &Typed, format: &Typed) -> Result<Typed> {
+        let format = Typed::literal(self.constant(format, "an encoding")?);
+        if format.as_text() != Some("base64") {
+            return self.stock("encode", vec![bytes.clone(), format]);
+        }
+        let padded = self.stock("encode", vec![bytes.clone(), Typed::text("base64pad")])?;
+        let wrap = [".{75}[^=]", "\\&\n", "g"].map(Typed::text);
+        Ok(self.builtin(Function::Replace, [padded].into_iter().chain(wrap), TEXT))
     }
 
     fn math_function(&mut self, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
@@ -214,6 +242,7 @@ impl Binder<'_> {
             ("coalesce", [_, ..]) => {
                 let mut values = self.unify(args.to_vec(), "COALESCE")?;
                 let last = values.pop().unwrap_or_else(|| args[0].clone());
+                used_repeatedly(&values, "COALESCE")?;
                 if values.is_empty() {
                     last
                 } else {
@@ -227,6 +256,7 @@ impl Binder<'_> {
                 }
             }
             ("nullif", [value, unwanted]) => {
+                used_repeatedly([value], "NULLIF")?;
                 let is_unwanted = self.compare(value.clone(), Operator::Eq, unwanted.clone())?;
                 self.choose(vec![(is_unwanted, Typed::null(&DataType::Null)?)], value.clone())?
             }
@@ -252,7 +282,8 @@ impl Binder<'_> {
                 self.stock(name, texts)?
             }
             ("substring", [text, pattern]) if is_text(text) && is_text(pattern) => {
-                let args = [self.settle(text.clone())?, self.settle(pattern.clone())?];
+                let pattern = self.settle(pattern.clone())?;
+                let args = [self.settle(text.clone())?, self.regex(pattern, None)];
                 self.builtin(Function::FirstMatch, args, TEXT)
             }
             ("length" | "octet_length", [bytes]) if bytes.family() == Family::Bytes => {

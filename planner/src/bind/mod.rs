@@ -4,11 +4,13 @@
 //! are not PostgreSQL's. Two things hold for the plans that it makes. Every conversion is
 //! explicit, so DataFusion's coercion finds nothing to decide. And every column has a name of
 //! its own in the whole statement, so what the user calls a column lives only in a [`Scope`].
+//! Only where [`decorrelate`] reads part of a plan twice do the copies share their names.
 
 mod aggregate;
 mod call;
 mod coerce;
 mod datetime;
+mod decorrelate;
 mod expr;
 mod from;
 mod functions;
@@ -171,7 +173,7 @@ impl<'a> Binder<'a> {
         let plan = text_columns::push_items_into_scans(plan)?;
         let (plan, _) =
             self.project(plan, columns.iter().map(|column| (column.name.as_str(), &column.value)))?;
-        Ok(Bound { plan, schema: Arc::new(Schema::new(fields)) })
+        Ok(Bound { plan: self.decorrelate(plan)?, schema: Arc::new(Schema::new(fields)) })
     }
 
     /// Runs `bind` one level deeper.

@@ -229,6 +229,14 @@ impl Binder<'_> {
                 let (array, value) = self.with_element(array.clone(), value.clone(), name)?;
                 self.builtin(Function::Contains, [array, value], DataType::Boolean)
             }
+            ("cardinality", [array])
+                if array_parts(&array.data_type).is_some_and(|(item, base)| {
+                    base == Base::One && Family::of(item) == Family::Array
+                }) =>
+            {
+                return Err(Error::unsupported("cardinality of an array of arrays")
+                    .hint("array_length(a, 1) counts the inner arrays."));
+            }
             ("cardinality", [array]) if is_array => self.choose(
                 vec![(array.expr.clone().is_not_null(), count(self))],
                 Typed::null(&DataType::Null)?,

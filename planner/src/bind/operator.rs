@@ -1,7 +1,10 @@
 //! Operators: logic, comparison, arithmetic and pattern matching.
 
+use std::collections::HashMap;
+
 use arrow::datatypes::DataType;
-use datafusion::logical_expr::{Expr, Like, Operator, binary_expr};
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::{BinaryExpr, Expr, Like, Operator, binary_expr, when};
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator as B, UnaryOperator as U, Value};
 use kiri_common::{Error, Result};
 use kiri_exec::Function;
@@ -9,6 +12,7 @@ use kiri_exec::types::{self, Family, NUMERIC, TEXT, decimal_for, digits};
 
 use super::coerce::no_operator;
 use super::expr::number;
+use super::subquery::has_subquery;
 use super::{Binder, Typed, syntax_error};
 
 pub(super) fn comparison(op: &B) -> Option<Operator> {
@@ -49,17 +53,73 @@ pub(super) fn balanced(mut operands: Vec<Expr>, op: Operator) -> Expr {
     binary_expr(balanced(operands, op), op, balanced(right, op))
 }
 
+/// The value that `test` looks up in a list, and whether it wants to find it there.
+fn listed(test: &Expr) -> Option<(&Expr, bool)> {
+    match test {
+        Expr::InList(list) => Some((&list.expr, !list.negated)),
+        Expr::Not(inner) => listed(inner).map(|(subject, _)| (subject, false)),
+        // The optimizer makes a list of `a = 1 OR a = 2`.
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::Or, .. }) => match &**left {
+            Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) => {
+                Some((if left.as_literal().is_some() { right } else { left }, true))
+            }
+            other => listed(other),
+        },
+        _ => None,
+    }
+}
+
+/// `left IS NOT DISTINCT FROM right`, of one type, as plain equalities. A join on the operator
+/// itself matches NULLs in all of its keys, and the optimizer moves keys from join to join.
+pub(super) fn not_distinct(left: Expr, right: Expr, data_type: &DataType) -> Result<Expr> {
+    let stand_in = Typed::literal(ScalarValue::new_default(data_type)?).expr;
+    let filled =
+        |side: &Expr| when(side.clone().is_null(), stand_in.clone()).otherwise(side.clone());
+    Ok(filled(&left)?.eq(filled(&right)?).and(left.is_null().eq(right.is_null())))
+}
+
 fn pair(values: Vec<Typed>) -> Result<[Typed; 2]> {
     values.try_into().map_err(|_| Error::internal("an operator lost an operand"))
 }
 
 impl Binder<'_> {
+    /// `value`, hidden from the optimizer's rewrites.
+    fn opaque(&self, value: Typed) -> Typed {
+        self.builtin(Function::Cast, [value.clone()], value.data_type)
+    }
+
+    /// A float with -0 made 0, for what compares floats by their bits.
+    pub(super) fn without_negative_zero(&mut self, value: Typed) -> Result<Typed> {
+        if value.family() != Family::Float {
+            return Ok(value);
+        }
+        let zero = Typed::literal(ScalarValue::new_zero(&value.data_type)?);
+        self.arithmetic(Function::Add, value, zero)
+    }
+
+    /// `pattern` as the operators and functions on regular expressions take it.
+    pub(super) fn regex(&self, pattern: Typed, flags: Option<&Typed>) -> Typed {
+        self.builtin(
+            Function::Regex,
+            [pattern, flags.cloned().unwrap_or_else(|| Typed::text(""))],
+            TEXT,
+        )
+    }
+
     pub(super) fn binary(&mut self, left: &ast::Expr, op: &B, right: &ast::Expr) -> Result<Typed> {
         if let B::And | B::Or = op {
-            let mut operands = Vec::new();
+            let (mut operands, mut lists) = (Vec::new(), HashMap::new());
             for operand in chain(left, op).into_iter().chain(chain(right, op)) {
                 let value = self.expr(operand)?;
-                operands.push(self.condition(value, &op.to_string())?);
+                let test = self.condition(value, &op.to_string())?;
+                // The optimizer merges the lists of one value as sets, and forgets that it may be NULL.
+                let merges = listed(&test).is_some_and(|(subject, wanted)| {
+                    let (first, all_wanted) =
+                        lists.entry(subject.clone()).or_insert((operands.len(), true));
+                    *all_wanted &= wanted;
+                    *first < operands.len() && !(*op == B::Or && *all_wanted)
+                });
+                operands.push(if merges { self.opaque(Typed::boolean(test)).expr } else { test });
             }
             return Ok(Typed::boolean(balanced(
                 operands,
@@ -71,9 +131,9 @@ impl Binder<'_> {
             return self.compare_rows(left, op, right).map(Typed::boolean);
         }
         let (left, right) = (self.expr(left)?, self.expr(right)?);
-        let stock = |op| move |[left, right]: [Typed; 2]| binary_expr(left.expr, op, right.expr);
         let regex = |binder: &mut Self, op| {
-            binder.texts([left.clone(), right.clone()], "~").map(stock(op)).map(Typed::boolean)
+            let [text, pattern] = binder.texts([left.clone(), right.clone()], "~")?;
+            Ok(Typed::boolean(binary_expr(text.expr, op, binder.regex(pattern, None).expr)))
         };
         match op {
             B::Plus => self.arithmetic(Function::Add, left, right),
@@ -96,6 +156,10 @@ impl Binder<'_> {
                 .map(|test| Typed::boolean(!test)),
             B::BitwiseAnd => self.bitwise(left, Operator::BitwiseAnd, right),
             B::BitwiseOr => self.bitwise(left, Operator::BitwiseOr, right),
+            // The optimizer makes 0 of `a # a`, even where `a` is NULL.
+            B::PGBitwiseXor if !right.is_open() => {
+                self.bitwise(left, Operator::BitwiseXor, self.opaque(right))
+            }
             B::PGBitwiseXor => self.bitwise(left, Operator::BitwiseXor, right),
             B::PGBitwiseShiftLeft => self.bitwise(left, Operator::BitwiseShiftLeft, right),
             B::PGBitwiseShiftRight => self.bitwise(left, Operator::BitwiseShiftRight, right),
@@ -104,18 +168,10 @@ impl Binder<'_> {
     }
 
     pub(super) fn unary(&mut self, op: U, operand: &ast::Expr) -> Result<Typed> {
-        match (op, operand) {
-            (U::Minus, ast::Expr::Value(literal))
-                if let Value::Number(digits, _) = &literal.value =>
-            {
-                return number(&format!("-{digits}"));
-            }
-            // PostgreSQL binds the sign tighter than `^`, and the parser does not.
-            (U::Minus, ast::Expr::BinaryOp { left, op: B::PGExp, right }) => {
-                let args = vec![self.nested(|binder| binder.unary(op, left))?, self.expr(right)?];
-                return self.function("power", args);
-            }
-            _ => {}
+        if let (U::Minus, ast::Expr::Value(literal)) = (op, operand)
+            && let Value::Number(digits, _) = &literal.value
+        {
+            return number(&format!("-{digits}"));
         }
         let value = self.expr(operand)?;
         if op == U::Not {
@@ -180,8 +236,20 @@ impl Binder<'_> {
         op: Operator,
         right: &ast::Expr,
     ) -> Result<Expr> {
-        let (left, right) = (self.expr(left)?, self.expr(right)?);
-        self.compare(left, op, right)
+        let (left, right) = (self.row(left)?, self.row(right)?);
+        if left.len() != right.len() {
+            return Err(syntax_error("unequal number of entries in row expressions"));
+        }
+        let fields = left.into_iter().zip(right).map(|(left, right)| {
+            let [left, right] = pair(self.comparable(vec![left, right], "=")?)?;
+            if left.as_literal().is_some() || right.as_literal().is_some() {
+                return Ok(binary_expr(left.expr, op, right.expr));
+            }
+            let same = not_distinct(left.expr, right.expr, &left.data_type)?;
+            Ok(if op == Operator::IsDistinctFrom { !same } else { same })
+        });
+        let joiner = if op == Operator::IsDistinctFrom { Operator::Or } else { Operator::And };
+        Ok(balanced(fields.collect::<Result<_>>()?, joiner))
     }
 
     pub(super) fn in_list(
@@ -201,11 +269,34 @@ impl Binder<'_> {
             return Ok(if negated { !any } else { any });
         }
         values.extend(self.exprs(list)?);
-        // The optimizer merges IN lists as sets, which goes wrong if one holds NULL.
-        let has_null = values[1..]
-            .iter()
-            .any(|item| item.as_literal().is_some_and(|literal| literal.is_null()));
-        let mut values = self.comparable(values, "=")?.into_iter().map(|value| value.expr);
+
+        let mut values = self.comparable(values, "=")?;
+        if values.iter().any(|value| value.family() == Family::Float) {
+            values = values
+                .into_iter()
+                .map(|value| self.without_negative_zero(value))
+                .collect::<Result<_>>()?;
+        }
+        let is_constant = |item: &Typed| {
+            !item.expr.any_column_refs() && !item.expr.contains_outer() && !has_subquery(&item.expr)
+        };
+        // The optimizer merges IN lists as sets, which goes wrong if one holds a column or NULL.
+        if let Some((value, items)) = values.split_first()
+            && !items.iter().all(is_constant)
+        {
+            let matches = items.iter().map(|item| value.expr.clone().eq(item.expr.clone()));
+            let any = balanced(matches.collect(), Operator::Or);
+            return Ok(if negated { !any } else { any });
+        }
+        for item in values.iter_mut().skip(1).filter(|item| !item.expr.is_volatile()) {
+            // An item that fails is left to fail when it is reached.
+            if let Ok(constant) = self.constant(item, "an item") {
+                *item = Typed::literal(constant);
+            }
+        }
+        let has_null =
+            values[1..].iter().any(|item| item.as_literal().is_some_and(ScalarValue::is_null));
+        let mut values = values.into_iter().map(|value| value.expr);
         let value = values.next().ok_or_else(|| Error::internal("IN lost its operand"))?;
         let items: Vec<_> = values
             .filter(|item| !item.as_literal().is_some_and(|literal| literal.is_null()))

@@ -199,6 +199,8 @@ pub(super) struct Frame {
     pub aliases: Scope,
     pub aggregates: Vec<(Expr, String)>,
     pub windows: Vec<(Expr, String)>,
+    /// The columns that stand in for `aggregates` and `windows`.
+    pub computed: Vec<ScopeColumn>,
     pub expansions: Vec<Expansion>,
     pub named_windows: Vec<ast::NamedWindowDefinition>,
 }
@@ -210,6 +212,7 @@ impl Frame {
             scope,
             clause,
             aliases: Scope::default(),
+            computed: Vec::new(),
             aggregates,
             windows,
             expansions,

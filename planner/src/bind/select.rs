@@ -1,6 +1,6 @@
 //! One SELECT: its clauses, and the order in which they become operators.
 
-use datafusion::logical_expr::{Distinct, Expr, LogicalPlan, SortExpr};
+use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr};
 use datafusion::sql::sqlparser::ast::{
     self, GroupByExpr, SelectItem, SelectItemQualifiedWildcardKind,
 };
@@ -8,7 +8,7 @@ use kiri_common::{Error, Result, SqlState};
 
 use super::aggregate::Grouping;
 use super::label::label;
-use super::query::{ordinal, sort};
+use super::query::{expose_order, ordinal, sort};
 use super::scope::{Clause, Frame, Scope, ScopeColumn, ambiguous, matching};
 use super::subquery::filter;
 use super::table::name_parts;
@@ -78,7 +78,11 @@ impl Binder<'_> {
         }
         let (mut windows, mut expansions) =
             (std::mem::take(&mut frame.windows), std::mem::take(&mut frame.expansions));
-        if clauses.grouping.is_some() || clauses.having.is_some() || !frame.aggregates.is_empty() {
+        let is_grouped =
+            clauses.grouping.is_some() || clauses.having.is_some() || !frame.aggregates.is_empty();
+        plan =
+            keep_input_order(plan, if is_grouped { &mut frame.aggregates } else { &mut windows })?;
+        if is_grouped {
             let uses = clauses
                 .outputs
                 .iter_mut()
@@ -108,18 +112,10 @@ impl Binder<'_> {
                     "for SELECT DISTINCT, ORDER BY expressions must appear in select list",
                 ));
             }
-            plan = LogicalPlan::Distinct(Distinct::All(plan.into()));
+            plan = self.distinct(plan, &columns)?;
         } else if !clauses.distinct_on.is_empty() {
-            let (numbered, number) = self.number_rows(
-                plan,
-                clauses
-                    .distinct_on
-                    .iter()
-                    .map(|position| columns[*position].expr.clone())
-                    .collect(),
-                keys.clone(),
-            )?;
-            plan = filter(numbered, number.expr.eq(Typed::literal(1u64).expr))?;
+            let on = clauses.distinct_on.iter().map(|position| columns[*position].clone());
+            plan = self.first_of_each(plan, on.collect(), keys.clone())?;
         }
         plan = sort(plan, keys);
         columns.truncate(clauses.width);
@@ -191,6 +187,15 @@ impl Binder<'_> {
                     // NULL stays untyped for a UNION to decide.
                     let value = if value.data_type.is_null() { value } else { self.settle(value)? };
                     let name = match item {
+                        // PostgreSQL would join two strings on separate lines, and refuse others.
+                        SelectItem::ExprWithAlias { alias, .. }
+                            if alias.quote_style == Some('\'') =>
+                        {
+                            return Err(located(
+                                syntax_error(format!("syntax error at or near \"{alias}\"")),
+                                alias.span,
+                            ));
+                        }
                         SelectItem::ExprWithAlias { alias, .. } => folded(alias),
                         _ => label(sql, &value, &self.frame()?.scope, outputs.len()),
                     };
@@ -379,6 +384,30 @@ impl Binder<'_> {
         }
         Ok(Relation::new(extend(plan, computed)?, columns))
     }
+}
+
+/// Gives the order of a sorted subquery to those of `calls` that depend on one and name none.
+fn keep_input_order(plan: LogicalPlan, calls: &mut [(Expr, String)]) -> Result<LogicalPlan> {
+    let orders = calls.iter_mut().filter_map(|(call, _)| match call {
+        Expr::AggregateFunction(call)
+            if matches!(call.func.name(), "array_agg" | "string_agg") && !call.params.distinct =>
+        {
+            Some(&mut call.params.order_by)
+        }
+        Expr::WindowFunction(call)
+            if matches!(call.fun.name(), "row_number" | "lag" | "lead" | "ntile") =>
+        {
+            Some(&mut call.params.order_by)
+        }
+        _ => None,
+    });
+    let unordered: Vec<_> = orders.filter(|order| order.is_empty()).collect();
+    if unordered.is_empty() {
+        return Ok(plan);
+    }
+    let (plan, order) = expose_order(plan)?;
+    unordered.into_iter().for_each(|own| own.clone_from(&order));
+    Ok(plan)
 }
 
 /// Every union of one of `sets` with one of `choices`.

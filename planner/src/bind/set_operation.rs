@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::common::{JoinConstraint, NullEquality};
-use datafusion::logical_expr::{Distinct, Expr, Join, JoinType, LogicalPlan, Union};
+use datafusion::logical_expr::{Expr, Join, JoinType, LogicalPlan, Union};
 use datafusion::sql::sqlparser::ast::{SetExpr, SetOperator, SetQuantifier};
 use kiri_common::{Error, Result};
 
@@ -93,7 +93,7 @@ impl Binder<'_> {
                 self.match_rows(sides, JoinType::LeftAnti, all)?
             }
         };
-        let plan = if all { plan } else { LogicalPlan::Distinct(Distinct::All(Arc::new(plan))) };
+        let plan = if all { plan } else { self.distinct(plan, &columns)? };
         Ok(Relation::new(plan, labels.into_iter().zip(columns)))
     }
 
@@ -105,9 +105,12 @@ impl Binder<'_> {
         join_type: JoinType,
         all: bool,
     ) -> Result<LogicalPlan> {
+        let outputs = sides.iter().take(1).flat_map(|(_, columns)| columns);
+        let outputs = outputs.map(|column| column.expr.clone()).collect();
         let mut keyed = Vec::new();
         for (mut plan, columns) in sides {
-            let mut keys: Vec<Expr> = columns.into_iter().map(|column| column.expr).collect();
+            let keys = columns.into_iter().map(|column| Ok(self.sort_key(column)?.expr));
+            let mut keys: Vec<Expr> = keys.collect::<Result<_>>()?;
             if all {
                 let (numbered, number) = self.number_rows(plan, keys.clone(), Vec::new())?;
                 plan = numbered;
@@ -115,9 +118,9 @@ impl Binder<'_> {
             }
             keyed.push((Arc::new(plan), keys));
         }
-        let [(left, mut left_keys), (right, right_keys)] =
+        let [(left, left_keys), (right, right_keys)] =
             <[_; 2]>::try_from(keyed).map_err(|_| Error::internal("a side went missing"))?;
-        let on = left_keys.iter().cloned().zip(right_keys).collect();
+        let on = left_keys.into_iter().zip(right_keys).collect();
         let join = LogicalPlan::Join(Join::try_new(
             left,
             right,
@@ -128,7 +131,6 @@ impl Binder<'_> {
             NullEquality::NullEqualsNull,
             false,
         )?);
-        left_keys.truncate(left_keys.len() - usize::from(all));
-        projection(join, left_keys)
+        projection(join, outputs)
     }
 }

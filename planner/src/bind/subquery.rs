@@ -1,7 +1,6 @@
-//! Subqueries in expressions, put in the forms that DataFusion turns into correct joins.
-//!
-//! It gets IN right only as a whole conjunct of WHERE, where NULL and FALSE mean the same.
-//! Everywhere else the three-valued result is spelled out with EXISTS.
+//! Subqueries in expressions, reduced to three forms that become joins: a value of at most one
+//! row, EXISTS, and IN as a whole conjunct of a condition, where NULL and FALSE mean the same.
+//! Everywhere else the three-valued result of IN is spelled out with EXISTS.
 
 use std::sync::Arc;
 
@@ -10,14 +9,15 @@ use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Column, Spans};
 use datafusion::functions_aggregate::count::count;
 use datafusion::functions_aggregate::first_last::first_value;
-use datafusion::logical_expr::expr::{Exists, InSubquery};
+use datafusion::logical_expr::expr::{AggregateFunction, Exists, InSubquery};
 use datafusion::logical_expr::{Aggregate, Expr, Filter, LogicalPlan, Operator, Subquery};
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator, UnaryOperator};
 use kiri_common::{Error, Result};
-use kiri_exec::Function;
+use kiri_exec::{Function, stock};
 
 use super::operator::{balanced, chain};
-use super::scope::{Clause, as_outer};
+use super::query::expose_order;
+use super::scope::as_outer;
 use super::{Binder, Relation, Typed, projection, syntax_error};
 
 pub(super) fn subquery(plan: LogicalPlan) -> Subquery {
@@ -55,6 +55,14 @@ pub(super) fn outer_columns(expr: &Expr) -> Vec<Column> {
         .collect()
 }
 
+fn is_one_row(plan: &LogicalPlan) -> bool {
+    match plan {
+        LogicalPlan::Projection(node) => is_one_row(&node.input),
+        LogicalPlan::Aggregate(node) => node.group_expr.is_empty(),
+        _ => false,
+    }
+}
+
 pub(super) fn filter(plan: LogicalPlan, condition: Expr) -> Result<LogicalPlan> {
     Ok(LogicalPlan::Filter(Filter::try_new(condition, Arc::new(plan))?))
 }
@@ -82,7 +90,7 @@ impl Binder<'_> {
         Ok(subquery(projection(plan, vec![value.alias(self.fresh_name("value"))])?))
     }
 
-    fn count_rows(&mut self) -> (Expr, Typed) {
+    pub(super) fn count_rows(&mut self) -> (Expr, Typed) {
         let (name, column) = self.fresh_column("count", DataType::Int64);
         (count(Typed::literal(1i64).expr).alias(name), column)
     }
@@ -92,7 +100,7 @@ impl Binder<'_> {
         let mut value =
             values.pop().ok_or_else(|| Error::internal("a subquery lost its column"))?;
         // It is going to be joined, and a second row would repeat the outer row instead of failing.
-        if plan.max_rows().is_none_or(|rows| rows > 1) {
+        if !is_one_row(&plan) {
             let ((counted, rows), (name, first)) =
                 (self.count_rows(), self.fresh_column("first", value.data_type.clone()));
             let aggregates = vec![counted, first_value(value.expr, Vec::new()).alias(name)];
@@ -103,21 +111,35 @@ impl Binder<'_> {
         Ok(Typed::new(Expr::ScalarSubquery(self.only(plan, value.expr)?), value.data_type))
     }
 
+    /// `ARRAY(query)`.
+    pub(super) fn array_subquery(&mut self, query: &ast::Query) -> Result<Typed> {
+        let (plan, values) = self.subquery_values(query, 1)?;
+        let (plan, order) = expose_order(plan)?;
+        let (name, items) = self.fresh_column("array", DataType::Null);
+        let args = values.iter().map(|value| value.expr.clone()).collect();
+        let call = AggregateFunction::new_udf(
+            stock::aggregate("array_agg")?,
+            args,
+            false,
+            None,
+            order,
+            None,
+        );
+        let calls = vec![Expr::AggregateFunction(call).alias(name)];
+        let plan = LogicalPlan::Aggregate(Aggregate::try_new(Arc::new(plan), Vec::new(), calls)?);
+        let items = Typed::new(items.expr, plan.schema().field(0).data_type().clone());
+        let empty = self.convert(Typed::text("{}"), &items.data_type)?;
+        let value = self.function("coalesce", vec![items, empty])?;
+        Ok(Typed::new(Expr::ScalarSubquery(self.only(plan, value.expr)?), value.data_type))
+    }
+
     fn has_rows(&mut self, plan: LogicalPlan) -> Result<Expr> {
         let is_correlated = !plan.all_out_ref_exprs().is_empty();
-        if is_correlated
-            && matches!(
-                self.frame()?.clause,
-                Clause::Where | Clause::Having | Clause::Plain("JOIN conditions")
-            )
-        {
+        if is_correlated {
             return Ok(Expr::Exists(Exists::new(subquery(plan), false)));
         }
-        let plan = if is_correlated {
-            plan
-        } else {
-            datafusion::logical_expr::LogicalPlanBuilder::new(plan).limit(0, Some(1))?.build()?
-        };
+        let plan =
+            datafusion::logical_expr::LogicalPlanBuilder::new(plan).limit(0, Some(1))?.build()?;
         let (counted, rows) = self.count_rows();
         let plan =
             LogicalPlan::Aggregate(Aggregate::try_new(Arc::new(plan), Vec::new(), vec![counted])?);
@@ -140,13 +162,13 @@ impl Binder<'_> {
         if left.iter().any(|value| has_subquery(&value.expr)) {
             return Err(Error::unsupported("comparing one subquery with the rows of another here"));
         }
-        let scope = self.frame()?.scope.clone();
+        let frame = self.frame()?;
+        let mut scope = frame.scope.clone();
+        scope.columns.extend(frame.computed.iter().cloned());
         let outer =
             left.iter().map(|value| as_outer(value.clone(), &scope)).collect::<Result<Vec<_>>>()?;
         if outer.iter().any(|value| value.expr.any_column_refs()) {
-            return Err(Error::unsupported(
-                "comparing an aggregate with the rows of a subquery here",
-            ));
+            return Err(Error::unsupported("comparing this value with the rows of a subquery"));
         }
         let (plan, values) = self.subquery_values(query, left.len())?;
         let test = self.compare_rows(outer, op, values.clone())?;

@@ -3,18 +3,21 @@
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
 use datafusion::logical_expr::expr::{NullTreatment, WindowFunction};
 use datafusion::logical_expr::function::WindowUDFFieldArgs;
 use datafusion::logical_expr::{
-    Expr, LogicalPlan, SortExpr, Window, WindowFrame, WindowFunctionDefinition,
+    Distinct, Expr, LogicalPlan, SortExpr, Window, WindowFrame, WindowFunctionDefinition,
 };
 use datafusion::sql::sqlparser::ast::{self, NamedWindowExpr, WindowType};
 use kiri_common::{Error, Result, SqlState};
 use kiri_exec::stock;
+use kiri_exec::types::{Family, TIMESTAMP, decimal_for, digits};
 
 use super::call::{Call, fields_of, no_function};
 use super::scope::Clause;
-use super::{Binder, Typed, aggregate, extend, refuse};
+use super::subquery::filter;
+use super::{Binder, Typed, aggregate, extend, projection, refuse};
 use crate::syntax::folded;
 
 pub(super) const NAMES: &[&str] = &[
@@ -33,6 +36,10 @@ pub(super) const NAMES: &[&str] = &[
 
 fn windowing_error(message: impl Into<String>) -> Error {
     Error::new(SqlState::WINDOWING_ERROR, message)
+}
+
+fn is_null(value: &Typed) -> bool {
+    value.as_literal().is_some_and(ScalarValue::is_null)
 }
 
 fn window_expr(
@@ -92,6 +99,44 @@ impl Binder<'_> {
         Ok(spec)
     }
 
+    /// The offsets of RANGE are read as the key's type, so that must have room for them.
+    fn window_order(&mut self, spec: &ast::WindowSpec) -> Result<Vec<SortExpr>> {
+        use ast::WindowFrameBound::{Following, Preceding};
+        let ranges =
+            spec.window_frame.iter().filter(|frame| frame.units == ast::WindowFrameUnits::Range);
+        let bounds =
+            ranges.flat_map(|frame| std::iter::once(&frame.start_bound).chain(&frame.end_bound));
+        let offsets: Vec<_> = bounds
+            .filter_map(|bound| match bound {
+                Preceding(offset) | Following(offset) => offset.as_deref(),
+                ast::WindowFrameBound::CurrentRow => None,
+            })
+            .collect();
+        let ([key], [_, ..]) = (&spec.order_by[..], &offsets[..]) else {
+            return self.sort_keys(&spec.order_by);
+        };
+        let value = self.expr(&key.expr)?;
+        let to = match value.family() {
+            Family::Integer => DataType::Int64,
+            Family::Decimal => {
+                let offsets = self.exprs(offsets)?;
+                let shapes =
+                    offsets.iter().chain([&value]).filter_map(|value| digits(&value.data_type));
+                decimal_for(38, shapes.map(|(_, scale)| scale).max().unwrap_or(0))
+            }
+            Family::Date => TIMESTAMP,
+            Family::Float | Family::Timestamp | Family::TimestampTz => value.data_type.clone(),
+            _ => {
+                return Err(Error::unsupported(format_args!(
+                    "RANGE with an offset on type {}",
+                    value.type_name()
+                )));
+            }
+        };
+        let value = self.convert(value, &to)?;
+        Ok(vec![self.sort_expr(value, &key.options)?])
+    }
+
     pub(super) fn window_call(&mut self, call: &Call, over: &WindowType) -> Result<Typed> {
         let clause = self.frame()?.clause;
         if clause != Clause::Select {
@@ -122,7 +167,7 @@ impl Binder<'_> {
                     binder.exprs(call.args.iter().copied())?,
                     binder.filter_clause(call)?,
                     keys,
-                    binder.sort_keys(&spec.order_by)?,
+                    binder.window_order(&spec)?,
                 ))
             })?;
         let frame = spec.window_frame.map(|frame| {
@@ -142,14 +187,17 @@ impl Binder<'_> {
         };
         let name = call.name.as_str();
         if aggregate::NAMES.contains(&name) {
-            let is_interval =
-                args.first().is_some_and(|arg| arg.family() == kiri_exec::types::Family::Interval);
+            let is_interval = args.first().is_some_and(|arg| arg.family() == Family::Interval);
             refuse([(
                 matches!(name, "any_value" | "grouping" | "percentile_cont")
                     || (is_interval && matches!(name, "min" | "max")),
                 "this aggregate over a window",
             )])?;
+
             return self.aggregate(name, call.star, args, &|binder, function, args, data_type| {
+                let takes_back = matches!(function.name(), "count" | "min" | "max")
+                    || (function.name() == "sum" && !data_type.is_floating());
+                let function = if takes_back { function } else { kiri_exec::sliding(function) };
                 emit(binder, function.into(), args, data_type)
             });
         }
@@ -162,6 +210,23 @@ impl Binder<'_> {
             ));
         }
         let (function, args) = (stock::window(name)?, self.window_arguments(name, args)?);
+        if let (Some(count), "ntile" | "nth_value") =
+            (args.last().and_then(Typed::as_literal), name)
+            && matches!(count, ScalarValue::Int64(Some(..=0)))
+        {
+            let message = format!("argument of {name} must be greater than zero");
+            let state = if name == "ntile" {
+                SqlState::INVALID_ARGUMENT_FOR_NTILE
+            } else {
+                SqlState::INVALID_ARGUMENT_FOR_NTH_VALUE
+            };
+            return Err(Error::new(state, message));
+        }
+        match (name, &args[..]) {
+            ("ntile", [count]) if is_null(count) => return Typed::null(&DataType::Int32),
+            (_, [value, offset, ..]) if is_null(offset) => return Typed::null(&value.data_type),
+            _ => {}
+        }
         let data_type =
             function.field(WindowUDFFieldArgs::new(&fields_of(&args), name))?.data_type().clone();
         let value =
@@ -213,6 +278,41 @@ impl Binder<'_> {
         let add =
             |plan, (_, calls)| Ok(LogicalPlan::Window(Window::try_new(calls, Arc::new(plan))?));
         groups.into_iter().try_fold(extend(plan, computed)?, add)
+    }
+
+    /// The distinct rows of `plan`, whose columns are `columns`.
+    pub(super) fn distinct(&mut self, plan: LogicalPlan, columns: &[Typed]) -> Result<LogicalPlan> {
+        // Intervals can be equal without being the same: 1 day and 24 hours.
+        if columns.iter().all(|column| column.family() != Family::Interval) {
+            return Ok(LogicalPlan::Distinct(Distinct::All(Arc::new(plan))));
+        }
+        let plan = self.first_of_each(plan, columns.to_vec(), Vec::new())?;
+        projection(plan, columns.iter().map(|column| column.expr.clone()).collect())
+    }
+
+    /// The first row in `order` for each value of `keys`, with a column added.
+    pub(super) fn first_of_each(
+        &mut self,
+        plan: LogicalPlan,
+        keys: Vec<Typed>,
+        order: Vec<SortExpr>,
+    ) -> Result<LogicalPlan> {
+        let keys =
+            keys.into_iter().map(|key| Ok(self.sort_key(key)?.expr)).collect::<Result<_>>()?;
+        let (numbered, number) = self.number_rows(plan, keys, order)?;
+        filter(numbered, number.expr.eq(Typed::literal(1u64).expr))
+    }
+
+    /// A call that gives one and the same value for all values of `key` that are equal.
+    pub(super) fn representative(&mut self, key: &Typed) -> Result<Expr> {
+        let partition_by = vec![self.sort_key(key.clone())?.expr];
+        Ok(window_expr(
+            stock::window("first_value")?,
+            vec![key.expr.clone()],
+            partition_by,
+            Vec::new(),
+        )
+        .into())
     }
 
     /// `plan` with a column that numbers the rows of each partition from 1.

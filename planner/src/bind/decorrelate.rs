@@ -1,0 +1,506 @@
+//! Turns subqueries and lateral items into joins.
+//!
+//! DataFusion lifts a correlated condition out of a subquery without minding what it passes on
+//! the way, so it is left only the shapes in which that is harmless. Any other subquery is run
+//! once for the whole *domain*, the distinct values of the outer columns that it uses, and its
+//! rows are joined back (Neumann and Kemper, "Unnesting Arbitrary Queries").
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::{Column, DFSchema, ExprSchema};
+use datafusion::datasource::DefaultTableSource;
+use datafusion::datasource::cte_worktable::CteWorkTable;
+use datafusion::logical_expr::expr::{Exists, InSubquery};
+use datafusion::logical_expr::utils::{split_conjunction, split_conjunction_owned};
+use datafusion::logical_expr::{
+    Aggregate, BinaryExpr, Distinct, Expr, FetchType, Join, JoinType, Limit, LogicalPlan, Operator,
+    SkipType, Union, Unnest, Window, lit, when,
+};
+use kiri_common::{Error, Result};
+use kiri_exec::types::{self, TEXT};
+use kiri_exec::{Builtin, Function, Settings};
+
+use super::from::join;
+use super::operator::{balanced, not_distinct};
+use super::query::{expose_order, is_volatile};
+use super::subquery::{filter, has_subquery, subquery};
+use super::{Binder, projection, refuse};
+
+/// The outer columns that a subquery uses, and the plan that has their values.
+struct Domain {
+    columns: Vec<Column>,
+    source: LogicalPlan,
+}
+
+/// A subquery's rows for the whole domain. `keys` say which of its values each row is for.
+struct Keyed {
+    plan: LogicalPlan,
+    keys: Vec<Expr>,
+}
+
+/// The input of an operator, as subqueries are joined to it.
+struct Input {
+    /// Without them, so that no domain holds a copy of another subquery.
+    bare: LogicalPlan,
+    plan: LogicalPlan,
+    /// Each subquery so far and what replaces it, since CASE and its kin repeat their operands.
+    joined: Vec<(Expr, Expr)>,
+}
+
+impl Input {
+    fn new(plan: LogicalPlan) -> Self {
+        Self { bare: plan.clone(), plan, joined: Vec::new() }
+    }
+}
+
+fn owned(plan: Arc<LogicalPlan>) -> LogicalPlan {
+    Arc::unwrap_or_clone(plan)
+}
+
+fn columns_of(plan: &LogicalPlan) -> Vec<Expr> {
+    plan.schema().columns().into_iter().map(Expr::Column).collect()
+}
+
+fn outer_columns(plan: &LogicalPlan) -> impl Iterator<Item = Column> {
+    plan.all_out_ref_exprs().into_iter().filter_map(|used| match used {
+        Expr::OuterReferenceColumn(_, column) => Some(column),
+        _ => None,
+    })
+}
+
+fn is_closed(plan: &LogicalPlan) -> bool {
+    outer_columns(plan).next().is_none()
+}
+
+/// `expr` with its columns of `schema` as a subquery refers to them.
+pub(super) fn from_outside(expr: Expr, schema: &DFSchema) -> Result<Expr> {
+    let rewritten = expr.transform_up(|expr| match expr {
+        Expr::Column(column) if schema.has_column(&column) => {
+            let field = schema.field_from_column(&column)?.as_ref().clone().with_nullable(true);
+            Ok(Transformed::yes(Expr::OuterReferenceColumn(Arc::new(field), column)))
+        }
+        other => Ok(Transformed::no(other)),
+    });
+    Ok(rewritten.data()?)
+}
+
+/// Whether the outer columns are used only in conditions of one WHERE that `fit`, with nothing
+/// above it that looks at more than one row.
+fn is_plain(plan: &LogicalPlan, fit: fn(&Expr) -> bool) -> bool {
+    match plan {
+        LogicalPlan::Projection(node) if !node.expr.iter().any(Expr::contains_outer) => {
+            is_plain(&node.input, fit)
+        }
+        LogicalPlan::Filter(node) => {
+            let fits = |test: &Expr| !test.contains_outer() || (fit(test) && !has_subquery(test));
+            split_conjunction(&node.predicate).into_iter().all(fits) && is_plain(&node.input, fit)
+        }
+        other => is_closed(other),
+    }
+}
+
+/// Whether `plan` aggregates the rows whose columns equal outer ones into one value.
+fn is_plain_aggregate(plan: &LogicalPlan) -> bool {
+    fn is_equality(test: &Expr) -> bool {
+        let Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) = test else {
+            return false;
+        };
+        matches!(
+            (&**left, &**right),
+            (Expr::Column(_), Expr::OuterReferenceColumn(..))
+                | (Expr::OuterReferenceColumn(..), Expr::Column(_))
+        )
+    }
+    match plan {
+        _ if plan.expressions().iter().any(|expr| expr.contains_outer() || has_subquery(expr)) => {
+            is_closed(plan)
+        }
+        LogicalPlan::Projection(node) => is_plain_aggregate(&node.input),
+        LogicalPlan::Aggregate(node) if node.group_expr.is_empty() => {
+            is_plain(&node.input, is_equality)
+        }
+        other => is_closed(other),
+    }
+}
+
+/// Whether a second run of `plan` might give other rows than the first.
+fn is_unrepeatable(plan: &LogicalPlan) -> Result<bool> {
+    let varies = plan.exists(|node| {
+        Ok(match node {
+            LogicalPlan::Limit(_) => true,
+            LogicalPlan::TableScan(scan) => (scan.source.as_ref() as &dyn std::any::Any)
+                .downcast_ref::<DefaultTableSource>()
+                .is_some_and(|source| {
+                    (source.table_provider.as_ref() as &dyn std::any::Any).is::<CteWorkTable>()
+                }),
+            _ => false,
+        })
+    })?;
+    Ok(varies || is_volatile(plan)?)
+}
+
+impl Domain {
+    /// For the subquery `inner` of a query over `outer`.
+    fn new(inner: &LogicalPlan, outer: &LogicalPlan) -> Result<Self> {
+        let columns: Vec<_> =
+            outer_columns(inner).filter(|column| outer.schema().has_column(column)).collect();
+        // Too many values only cost time, so what cannot be repeated is left out where possible.
+        let mut source = outer;
+        while !columns.is_empty() && is_unrepeatable(source)? {
+            let only_passes = matches!(
+                source,
+                LogicalPlan::Projection(_)
+                    | LogicalPlan::Filter(_)
+                    | LogicalPlan::Sort(_)
+                    | LogicalPlan::Limit(_)
+            ) || matches!(source, LogicalPlan::Join(join) if join.join_type == JoinType::Inner);
+            let inputs = match source {
+                LogicalPlan::Join(join) if join.join_type == JoinType::Left => vec![&*join.left],
+                _ if only_passes => source.inputs(),
+                _ => Vec::new(),
+            };
+            let has_all =
+                |input: &&LogicalPlan| columns.iter().all(|used| input.schema().has_column(used));
+            source = inputs.into_iter().find(has_all).ok_or_else(|| {
+                Error::unsupported(
+                    "this subquery on the rows of a LIMIT, a volatile function or a recursion",
+                )
+                .hint("Write it as a join.")
+            })?;
+        }
+        Ok(Self { columns, source: source.clone() })
+    }
+
+    fn is_used_in(&self, plan: &LogicalPlan) -> bool {
+        outer_columns(plan).any(|column| self.columns.contains(&column))
+    }
+
+    /// `condition`, and that `left` and `right` hold the same value of the domain.
+    fn same(&self, left: &[Expr], right: &[Expr], condition: Option<Expr>) -> Result<Option<Expr>> {
+        let mut tests = Vec::new();
+        for (column, (left, right)) in self.columns.iter().zip(left.iter().zip(right)) {
+            let data_type = self.source.schema().data_type(column)?;
+            let (left, right) = (left.clone(), right.clone());
+            // A hash join looks for the least and greatest of its keys, and fails on structs.
+            tests.push(if types::is_json(data_type) {
+                let text =
+                    Builtin { function: Function::Cast, returns: TEXT, settings: Settings::FIXED };
+                not_distinct(text.clone().call(vec![left]), text.call(vec![right]), &TEXT)?
+            } else {
+                not_distinct(left, right, data_type)?
+            });
+        }
+        Ok(tests.into_iter().chain(condition).reduce(Expr::and))
+    }
+
+    fn values(&self) -> Vec<Expr> {
+        self.columns.iter().cloned().map(Expr::Column).collect()
+    }
+
+    /// `expr` with `keys` in place of the outer columns.
+    fn resolve(&self, expr: Expr, keys: &[Expr]) -> Result<Expr> {
+        let rewritten = expr.transform_up(|expr| {
+            let key = self.columns.iter().zip(keys).find(
+                |(own, _)| matches!(&expr, Expr::OuterReferenceColumn(_, column) if column == *own),
+            );
+            Ok(key.map_or(Transformed::no(expr), |(_, key)| Transformed::yes(key.clone())))
+        });
+        Ok(rewritten.data()?)
+    }
+
+    fn resolve_all(&self, exprs: Vec<Expr>, keys: &[Expr]) -> Result<Vec<Expr>> {
+        exprs.into_iter().map(|expr| self.resolve(expr, keys)).collect()
+    }
+}
+
+impl Binder<'_> {
+    /// Works from the inside out, so the subqueries that remain use only their own parent's columns.
+    pub(super) fn decorrelate(&mut self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        let rewritten = plan.transform_up_with_subqueries(|node| Ok(self.decorrelate_node(node)?));
+        Ok(rewritten.data()?)
+    }
+
+    fn decorrelate_node(&mut self, node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+        let plan = match node {
+            LogicalPlan::Projection(node) if node.expr.iter().any(has_subquery) => {
+                let mut input = Input::new(owned(node.input));
+                let exprs =
+                    node.expr.into_iter().map(|expr| self.attach_all(expr, &mut input, false));
+                let exprs = exprs.collect::<Result<_>>()?;
+                projection(input.plan, exprs)?
+            }
+            LogicalPlan::Filter(node) if has_subquery(&node.predicate) => {
+                // The other conditions go first, which keeps the domain small.
+                let (late, early): (Vec<_>, Vec<_>) =
+                    split_conjunction_owned(node.predicate).into_iter().partition(has_subquery);
+                let (columns, mut input) = (columns_of(&node.input), owned(node.input));
+                if !early.is_empty() {
+                    input = filter(input, balanced(early, Operator::And))?;
+                }
+                let mut input = Input::new(input);
+                let late = late.into_iter().map(|test| self.attach_all(test, &mut input, true));
+                let late = late.collect::<Result<_>>()?;
+                let plan = filter(input.plan, balanced(late, Operator::And))?;
+                if plan.schema().fields().len() == columns.len() {
+                    plan
+                } else {
+                    projection(plan, columns)?
+                }
+            }
+            LogicalPlan::Join(node)
+                if outer_columns(&node.right).any(|used| node.left.schema().has_column(&used)) =>
+            {
+                refuse([(
+                    !matches!(node.join_type, JoinType::Inner | JoinType::Left),
+                    "LATERAL in a right or full join",
+                )])?;
+                let columns = node.schema.columns().into_iter().map(Expr::Column).collect();
+                let domain = Domain::new(&node.right, &node.left)?;
+                let right = self.for_domain(owned(node.right), &domain)?;
+                let condition = domain.same(&domain.values(), &right.keys, node.filter)?;
+                projection(join(owned(node.left), right.plan, node.join_type, condition)?, columns)?
+            }
+            other => return Ok(Transformed::no(other)),
+        };
+        Ok(Transformed::yes(plan))
+    }
+
+    /// Joins the subqueries of `expr` to `input`, but for those that DataFusion gets right.
+    fn attach_all(&mut self, expr: Expr, input: &mut Input, in_filter: bool) -> Result<Expr> {
+        let rewritten = expr.transform_up(|expr| {
+            if let Some((_, value)) = input.joined.iter().find(|(known, _)| *known == expr) {
+                return Ok(Transformed::yes(value.clone()));
+            }
+            let is_near = |plan: &LogicalPlan| {
+                outer_columns(plan).all(|used| input.bare.schema().has_column(&used))
+            };
+            let is_easy =
+                |plan: &LogicalPlan| in_filter && is_near(plan) && is_plain(plan, |_| true);
+            let (plan, found) = match &expr {
+                Expr::ScalarSubquery(inner)
+                    if !(is_near(&inner.subquery) && is_plain_aggregate(&inner.subquery)) =>
+                {
+                    (inner.subquery.as_ref().clone(), None)
+                }
+                Expr::Exists(Exists { subquery: inner, negated }) if !is_easy(&inner.subquery) => {
+                    (inner.subquery.as_ref().clone(), Some(!negated))
+                }
+                Expr::InSubquery(InSubquery { expr: left, subquery: inner, negated })
+                    if !is_easy(&inner.subquery) || left.contains_outer() =>
+                {
+                    refuse([(
+                        has_subquery(left),
+                        "comparing one subquery with the rows of another here",
+                    )])?;
+                    let left = from_outside(left.as_ref().clone(), input.bare.schema())?;
+                    let test = left.eq(columns_of(&inner.subquery).remove(0));
+                    let test = if *negated { test.is_not_false() } else { test };
+                    (filter(inner.subquery.as_ref().clone(), test)?, Some(!negated))
+                }
+                _ => return Ok(Transformed::no(refreshed(expr))),
+            };
+            let value = self.attach(plan, found, input)?;
+            input.joined.push((expr, value.clone()));
+            Ok(Transformed::yes(value))
+        });
+        Ok(rewritten.data()?)
+    }
+
+    /// Joins a subquery to `input`. Gives its one value, or whether having rows equals `found`.
+    fn attach(
+        &mut self,
+        inner: LogicalPlan,
+        found: Option<bool>,
+        input: &mut Input,
+    ) -> Result<Expr> {
+        let domain = Domain::new(&inner, &input.bare)?;
+        let first = columns_of(&inner).into_iter().next();
+        let Keyed { mut plan, keys } = self.for_domain(inner, &domain)?;
+        let value = match found {
+            None => first.ok_or_else(|| Error::internal("a subquery lost its column"))?,
+            Some(found) => {
+                let (counted, rows) = self.count_rows();
+                plan = aggregate(plan, keys.clone(), vec![counted])?;
+                let any = rows.expr.gt(lit(0i64));
+                if found { any.is_true() } else { any.is_not_true() }
+            }
+        };
+        let condition = domain.same(&domain.values(), &keys, None)?.unwrap_or_else(|| lit(true));
+        input.plan = join(std::mem::take(&mut input.plan), plan, JoinType::Left, Some(condition))?;
+        Ok(value)
+    }
+
+    /// Gives each of `values` a name of its own: the aliases, and the columns that they make.
+    fn renamed(&mut self, values: Vec<Expr>) -> (Vec<Expr>, Vec<Expr>) {
+        let rename = |value: Expr| {
+            let (name, column) = self.fresh_column("outer", DataType::Null);
+            (value.alias(name), column.expr)
+        };
+        values.into_iter().map(rename).unzip()
+    }
+
+    fn domain_rows(&mut self, domain: &Domain) -> Result<Keyed> {
+        let (aliases, keys) = self.renamed(domain.values());
+        let plan =
+            aggregate(projection(domain.source.clone(), aliases)?, keys.clone(), Vec::new())?;
+        Ok(Keyed { plan, keys })
+    }
+
+    fn for_domain(&mut self, plan: LogicalPlan, domain: &Domain) -> Result<Keyed> {
+        if domain.columns.is_empty() {
+            return Ok(Keyed { plan, keys: Vec::new() });
+        }
+        if !domain.is_used_in(&plan) {
+            let Keyed { plan: values, keys } = self.domain_rows(domain)?;
+            return Ok(Keyed { plan: join(values, plan, JoinType::Inner, None)?, keys });
+        }
+        self.nested(|binder| match plan {
+            LogicalPlan::Projection(node) => {
+                let Keyed { plan, keys } = binder.for_domain(owned(node.input), domain)?;
+                let exprs = [domain.resolve_all(node.expr, &keys)?, keys.clone()].concat();
+                Ok(Keyed { plan: projection(plan, exprs)?, keys })
+            }
+            LogicalPlan::Filter(node) => {
+                let Keyed { plan, keys } = binder.for_domain(owned(node.input), domain)?;
+                Ok(Keyed { plan: filter(plan, domain.resolve(node.predicate, &keys)?)?, keys })
+            }
+            // Whatever depends on the order has taken the keys for itself.
+            LogicalPlan::Sort(node) => binder.for_domain(owned(node.input), domain),
+            LogicalPlan::Distinct(Distinct::All(input)) => {
+                let Keyed { plan, keys } = binder.for_domain(owned(input), domain)?;
+                Ok(Keyed { plan: LogicalPlan::Distinct(Distinct::All(Arc::new(plan))), keys })
+            }
+            LogicalPlan::Unnest(node) => {
+                let Keyed { plan, keys } = binder.for_domain(owned(node.input), domain)?;
+                let unnest = Unnest::try_new(Arc::new(plan), node.exec_columns, node.options)?;
+                Ok(Keyed { plan: LogicalPlan::Unnest(unnest), keys })
+            }
+            LogicalPlan::Window(node) => binder.window_for_domain(node, domain),
+            LogicalPlan::Aggregate(node) => binder.aggregate_for_domain(node, domain),
+            LogicalPlan::Limit(node) => binder.limit_for_domain(node, domain),
+            LogicalPlan::Join(node) => binder.join_for_domain(node, domain),
+            LogicalPlan::Union(node) => binder.union_for_domain(node, domain),
+            _ => Err(Error::unsupported("an outer column in a recursive query")),
+        })
+    }
+
+    fn window_for_domain(&mut self, node: Window, domain: &Domain) -> Result<Keyed> {
+        let Keyed { plan, keys } = self.for_domain(owned(node.input), domain)?;
+        let within_key = |mut expr: Expr| {
+            if let Expr::WindowFunction(call) = &mut expr {
+                call.params.partition_by.extend(keys.iter().cloned());
+            }
+            Ok(Transformed::yes(expr))
+        };
+        let calls = domain.resolve_all(node.window_expr, &keys)?.into_iter();
+        let calls = calls.map(|call| Ok(call.transform_up(within_key).data()?));
+        let window = Window::try_new(calls.collect::<Result<_>>()?, Arc::new(plan))?;
+        Ok(Keyed { plan: LogicalPlan::Window(window), keys })
+    }
+
+    fn aggregate_for_domain(&mut self, node: Aggregate, domain: &Domain) -> Result<Keyed> {
+        refuse([(
+            matches!(node.group_expr[..], [Expr::GroupingSet(_)]),
+            "a grouping set over an outer query's columns",
+        )])?;
+        let Keyed { plan, keys } = self.for_domain(owned(node.input), domain)?;
+        let calls = domain.resolve_all(node.aggr_expr, &keys)?;
+        if !node.group_expr.is_empty() {
+            let groups = [node.group_expr, keys.clone()].concat();
+            return Ok(Keyed { plan: aggregate(plan, groups, calls)?, keys });
+        }
+        // Without GROUP BY, a value with no rows still gets one, in which only counts are not NULL.
+        let (mut inner, mut outputs) = (Vec::new(), Vec::new());
+        for (call, field) in calls.into_iter().zip(node.schema.fields()) {
+            let (call, (name, column)) =
+                (call.unalias(), self.fresh_column("found", DataType::Null));
+            let is_count =
+                matches!(&call, Expr::AggregateFunction(call) if call.func.name() == "count");
+            let value = if is_count {
+                when(column.expr.clone().is_not_null(), column.expr).otherwise(lit(0i64))?
+            } else {
+                column.expr
+            };
+            inner.push(call.alias(name));
+            outputs.push(value.alias(field.name()));
+        }
+        let (all, grouped) = (self.domain_rows(domain)?, aggregate(plan, keys.clone(), inner)?);
+        let plan = join(all.plan, grouped, JoinType::Left, domain.same(&all.keys, &keys, None)?)?;
+        Ok(Keyed { plan: projection(plan, [outputs, all.keys.clone()].concat())?, keys: all.keys })
+    }
+
+    fn limit_for_domain(&mut self, node: Limit, domain: &Domain) -> Result<Keyed> {
+        let (SkipType::Literal(skip), FetchType::Literal(fetch)) =
+            (node.get_skip_type()?, node.get_fetch_type()?)
+        else {
+            return Err(Error::internal("a LIMIT that is not a constant"));
+        };
+        let columns = columns_of(&node.input);
+        let (input, order) = expose_order(owned(node.input))?;
+        let Keyed { plan, keys } = self.for_domain(input, domain)?;
+        let (plan, number) = self.number_rows(plan, keys.clone(), order)?;
+        let last = fetch.map(|fetch| number.expr.clone().lt_eq(lit((skip + fetch) as u64)));
+        let kept = last.into_iter().fold(number.expr.gt(lit(skip as u64)), Expr::and);
+        Ok(Keyed { plan: projection(filter(plan, kept)?, [columns, keys.clone()].concat())?, keys })
+    }
+
+    fn join_for_domain(&mut self, node: Join, domain: &Domain) -> Result<Keyed> {
+        refuse([(node.join_type == JoinType::Full, "a full join over an outer query's columns")])?;
+        // The side whose rows are all kept must have the keys; the other only if it uses them.
+        let leads_right = node.join_type == JoinType::Right
+            || (node.join_type == JoinType::Inner && !domain.is_used_in(&node.left));
+        let (lead, other) =
+            if leads_right { (node.right, node.left) } else { (node.left, node.right) };
+        let Keyed { plan: lead, keys } = self.for_domain(owned(lead), domain)?;
+        let other = if domain.is_used_in(&other) {
+            self.for_domain(owned(other), domain)?
+        } else {
+            Keyed { plan: owned(other), keys: Vec::new() }
+        };
+        let condition = node.filter.map(|test| domain.resolve(test, &keys)).transpose()?;
+        let (left, right) = if leads_right { (other.plan, lead) } else { (lead, other.plan) };
+        let plan = Join::try_new(
+            Arc::new(left),
+            Arc::new(right),
+            node.on,
+            domain.same(&keys, &other.keys, condition)?,
+            node.join_type,
+            node.join_constraint,
+            node.null_equality,
+            false,
+        )?;
+        Ok(Keyed { plan: LogicalPlan::Join(plan), keys })
+    }
+
+    fn union_for_domain(&mut self, node: Union, domain: &Domain) -> Result<Keyed> {
+        let (_, keys) = self.renamed(domain.values());
+        let mut arms = Vec::new();
+        for arm in node.inputs {
+            let mut exprs = columns_of(&arm);
+            let arm = self.for_domain(owned(arm), domain)?;
+            let names = keys.iter().filter_map(Expr::try_as_col);
+            exprs.extend(
+                arm.keys.into_iter().zip(names).map(|(key, shared)| key.alias(&shared.name)),
+            );
+            arms.push(Arc::new(projection(arm.plan, exprs)?));
+        }
+        Ok(Keyed { plan: LogicalPlan::Union(Union::try_new_with_loose_types(arms)?), keys })
+    }
+}
+
+fn aggregate(plan: LogicalPlan, keys: Vec<Expr>, calls: Vec<Expr>) -> Result<LogicalPlan> {
+    Ok(LogicalPlan::Aggregate(Aggregate::try_new(Arc::new(plan), keys, calls)?))
+}
+
+/// `expr`, with the list of outer columns that a subquery has since its own were joined to it.
+fn refreshed(mut expr: Expr) -> Expr {
+    if let Expr::ScalarSubquery(inner)
+    | Expr::Exists(Exists { subquery: inner, .. })
+    | Expr::InSubquery(InSubquery { subquery: inner, .. }) = &mut expr
+    {
+        *inner = subquery(inner.subquery.as_ref().clone());
+    }
+    expr
+}
