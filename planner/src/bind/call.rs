@@ -123,6 +123,7 @@ impl Binder<'_> {
             (None, name) => {
                 let args = self.exprs(call.args.iter().copied())?;
                 match name {
+                    "row" => Err(Error::unsupported("ROW").hint("Compare rows as (a, b).")),
                     "flatten" | "unnest" | "generate_series" => self.expansion(name, args),
                     _ => self.function(name, args),
                 }

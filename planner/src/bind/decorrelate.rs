@@ -26,7 +26,7 @@ use super::from::join;
 use super::operator::{balanced, not_distinct};
 use super::query::{expose_order, is_volatile};
 use super::subquery::{filter, has_subquery, subquery};
-use super::{Binder, projection, refuse};
+use super::{Binder, extend, projection, refuse};
 
 /// The outer columns that a subquery uses, and the plan that has their values.
 struct Domain {
@@ -299,6 +299,13 @@ impl Binder<'_> {
                     let test = if *negated { test.is_not_false() } else { test };
                     (filter(inner.subquery.as_ref().clone(), test)?, Some(!negated))
                 }
+                // NOT IN is right only as a join on a key, and a value that folds to a constant is none.
+                Expr::InSubquery(test) if test.negated && test.expr.try_as_col().is_none() => {
+                    let (aliases, mut keys) = self.renamed(vec![test.expr.as_ref().clone()]);
+                    input.plan = extend(std::mem::take(&mut input.plan), aliases)?;
+                    let test = InSubquery { expr: Box::new(keys.remove(0)), ..test.clone() };
+                    return Ok(Transformed::yes(refreshed(Expr::InSubquery(test))));
+                }
                 _ => return Ok(Transformed::no(refreshed(expr))),
             };
             let value = self.attach(plan, found, input)?;
@@ -319,7 +326,12 @@ impl Binder<'_> {
         let first = columns_of(&inner).into_iter().next();
         let Keyed { mut plan, keys } = self.for_domain(inner, &domain)?;
         let value = match found {
-            None => first.ok_or_else(|| Error::internal("a subquery lost its column"))?,
+            None => {
+                // Copies of one subquery share their names.
+                let (alias, mut value) = self.renamed(first.into_iter().collect());
+                plan = projection(plan, [alias, keys.clone()].concat())?;
+                value.pop().ok_or_else(|| Error::internal("a subquery lost its column"))?
+            }
             Some(found) => {
                 let (counted, rows) = self.count_rows();
                 plan = aggregate(plan, keys.clone(), vec![counted])?;

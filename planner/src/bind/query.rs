@@ -213,7 +213,7 @@ impl Binder<'_> {
         })
     }
 
-    fn row_count(
+    pub(super) fn row_count(
         &mut self,
         sql: Option<&ast::Expr>,
         what: &'static str,

@@ -18,6 +18,7 @@ use super::call::{Call, fields_of, no_function};
 use super::scope::Clause;
 use super::subquery::filter;
 use super::{Binder, Typed, aggregate, extend, projection, refuse};
+use crate::Parameters;
 use crate::syntax::folded;
 
 pub(super) const NAMES: &[&str] = &[
@@ -99,6 +100,25 @@ impl Binder<'_> {
         Ok(spec)
     }
 
+    /// Works out the offsets of ROWS and GROUPS, which DataFusion takes only as numerals.
+    fn count_offsets(&mut self, frame: &mut ast::WindowFrame) -> Result<()> {
+        use ast::WindowFrameBound::{Following, Preceding};
+        if frame.units == ast::WindowFrameUnits::Range {
+            return Ok(());
+        }
+        for bound in std::iter::once(&mut frame.start_bound).chain(&mut frame.end_bound) {
+            let (Preceding(Some(offset)) | Following(Some(offset))) = bound else { continue };
+            let count =
+                match self.row_count(Some(offset), "frame offset", SqlState::WINDOWING_ERROR)? {
+                    Some(count) => count,
+                    None if matches!(self.parameters, Parameters::Types(_)) => 0,
+                    None => return Err(windowing_error("frame offset must not be null")),
+                };
+            **offset = ast::Expr::value(ast::Value::Number(count.to_string(), false));
+        }
+        Ok(())
+    }
+
     /// The offsets of RANGE are read as the key's type, so that must have room for them.
     fn window_order(&mut self, spec: &ast::WindowSpec) -> Result<Vec<SortExpr>> {
         use ast::WindowFrameBound::{Following, Preceding};
@@ -152,7 +172,8 @@ impl Binder<'_> {
                 "ORDER BY in a window function's arguments",
             ),
         ])?;
-        let spec = self.window_spec(over)?;
+        let mut spec = self.window_spec(over)?;
+        spec.window_frame.iter_mut().try_for_each(|frame| self.count_offsets(frame))?;
         let (args, filter, partition_by, mut order_by) =
             self.in_clause(Clause::WindowArguments, |binder| {
                 let mut keys = Vec::new();
