@@ -6,9 +6,11 @@
 mod cli;
 mod folders;
 mod json;
+mod options;
 mod parquet;
 mod planner;
 mod protocol;
+mod slt;
 mod stored;
 mod support;
 mod text;

@@ -315,7 +315,7 @@ async fn large_results_arrive_whole() {
     let client = server.connect().await;
     let sql = "SELECT n, repeat('x', 300) FROM generate_series(1, 30000) AS g(n) ORDER BY n";
     let rows = client.query(sql, &[]).await.unwrap();
-    assert!(rows.iter().map(|row| row.get::<_, i64>(0)).eq(1..=30_000));
+    assert!(rows.iter().map(|row| row.get::<_, i32>(0)).eq(1..=30_000));
     client.run("BEGIN").await;
     assert_eq!(client.rows(sql).await.len(), 30_000);
 }

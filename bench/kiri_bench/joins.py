@@ -117,7 +117,9 @@ def _check_against_published(
         return
     problems = {
         number: tpch.difference(
-            timing.written.runs[0].rows, published[number], tpch_published.same_as_published
+            tpch_published.as_printed(number, timing.written.runs[0].rows),
+            published[number],
+            tpch_published.same_as_published,
         )
         for number, timing in timings.items()
     }

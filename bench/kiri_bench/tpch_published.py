@@ -40,6 +40,11 @@ def answers(settings: Settings) -> dict[int, list[Row]]:
     return found
 
 
+def as_printed(number: int, rows: list[Row]) -> list[Row]:
+    """The crate's copy of Q11 lacks the last two digits of each key. DuckDB checks those."""
+    return [(str(key)[:-2], value) for key, value in rows] if number == 11 else rows
+
+
 def same_as_published(ours: object, published: object) -> bool:
     """The tables pad text and round to cents. The TPC allows sums to be 100 out; we allow less."""
     if isinstance(ours, Decimal | float):

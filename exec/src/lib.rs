@@ -19,7 +19,9 @@ mod math;
 mod memory;
 mod nested;
 mod number_pattern;
+mod regexp;
 mod settings;
+mod sliding;
 pub mod stock;
 mod strings;
 mod term;
@@ -34,5 +36,6 @@ pub use interrupt::{Checkpoint, activity_of, make_interruptible, sleep, unguarde
 pub use lenient::{conjunction_mask, make_lenient};
 pub use memory::memory_pool;
 pub use settings::Settings;
+pub use sliding::sliding;
 pub use term::Term;
 pub use type_spec::{TypeSpec, serde_type};

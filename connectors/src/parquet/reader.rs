@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, new_null_array};
-use arrow::datatypes::{DataType, Float32Type, Float64Type, Int64Type};
+use arrow::datatypes::{DataType, Float32Type, Float64Type, Int64Type, Time64NanosecondType};
 use kiri_common::{Error, Result, SqlState};
 use kiri_exec::{Settings, cast};
 use parquet::arrow::ProjectionMask;
@@ -96,6 +96,12 @@ fn conform(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         );
         return Err(Error::new(SqlState::NUMERIC_VALUE_OUT_OF_RANGE, message)
             .hint("Read the files separately."));
+    }
+    if let Some(times) = values.as_primitive_opt::<Time64NanosecondType>()
+        && times.iter().flatten().any(|nanos| nanos % 1000 != 0)
+    {
+        return Err(Error::unsupported("a time of day with nanoseconds")
+            .hint("Leave the column out of the query."));
     }
     // Some text columns are merely unannotated bytes in older files.
     let values = match (values.data_type(), to) {

@@ -97,6 +97,11 @@ pub(super) fn fields_of(args: &[Typed]) -> Vec<FieldRef> {
 
 impl Binder<'_> {
     pub(super) fn call(&mut self, sql: &ast::Function) -> Result<Typed> {
+        if let FunctionArguments::Subquery(query) = &sql.args
+            && sql.name.to_string().eq_ignore_ascii_case("array")
+        {
+            return self.array_subquery(query);
+        }
         let call = Call::new(sql)?;
         refuse([(sql.parameters != FunctionArguments::None, "a second argument list")])?;
         let wrong = |message: String| Err(Error::new(SqlState::WRONG_OBJECT_TYPE, message));
@@ -118,6 +123,7 @@ impl Binder<'_> {
             (None, name) => {
                 let args = self.exprs(call.args.iter().copied())?;
                 match name {
+                    "row" => Err(Error::unsupported("ROW").hint("Compare rows as (a, b).")),
                     "flatten" | "unnest" | "generate_series" => self.expansion(name, args),
                     _ => self.function(name, args),
                 }

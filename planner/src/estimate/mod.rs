@@ -7,7 +7,6 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use datafusion::common::TableReference;
 use datafusion::functions_table::generate_series::{GenerateSeriesTable, GenericSeriesState};
 use datafusion::logical_expr::{
     Aggregate, Expr, FetchType, Join, JoinType, LogicalPlan, SkipType, TableScan,
@@ -15,7 +14,7 @@ use datafusion::logical_expr::{
 use kiri_connectors::{Distribution, ScanColumn, Table};
 use kiri_exec::Settings;
 
-use crate::optimize::PlannedJoin;
+use crate::optimize::join_of;
 use crate::{file_scan, provider};
 
 /// For rows that come from neither files nor a series.
@@ -129,8 +128,8 @@ pub fn key_selectivity(left: &Estimate, right: &Estimate, keys: &[(Expr, Expr)])
 
 pub struct Estimator {
     settings: Settings,
-    /// Scans by name and filters. Join planning asks for each many times.
-    scans: RefCell<HashMap<(TableReference, Vec<Expr>), Estimate>>,
+    /// Join planning asks for each scan many times.
+    scans: RefCell<HashMap<TableScan, Estimate>>,
 }
 
 impl Estimator {
@@ -139,8 +138,8 @@ impl Estimator {
     }
 
     pub fn estimate(&self, plan: &LogicalPlan) -> Estimate {
-        if let Some(planned) = PlannedJoin::of(plan) {
-            return self.join(&planned.join);
+        if let Some(join) = join_of(plan) {
+            return self.join(join);
         }
         let first = || {
             plan.inputs()
@@ -149,7 +148,7 @@ impl Estimator {
         };
         match plan {
             LogicalPlan::TableScan(scan) => self.scan(scan),
-            LogicalPlan::Join(join) => self.join(join),
+
             LogicalPlan::Filter(filter) => self.filter(first(), &[&filter.predicate]),
             LogicalPlan::Aggregate(aggregate) => groups(first(), aggregate),
             LogicalPlan::Projection(projection) => {
@@ -185,8 +184,7 @@ impl Estimator {
     }
 
     fn scan(&self, scan: &TableScan) -> Estimate {
-        let key = (scan.table_name.clone(), scan.filters.clone());
-        let known = self.scans.borrow().get(&key).cloned();
+        let known = self.scans.borrow().get(scan).cloned();
         let filtered = known.unwrap_or_else(|| {
             let mut all = Estimate::of(scanned_rows(scan));
             if let Some(files) = file_scan(scan) {
@@ -213,7 +211,7 @@ impl Estimator {
                     .collect();
             }
             let filtered = self.filter(all, &scan.filters.iter().collect::<Vec<_>>());
-            self.scans.borrow_mut().insert(key, filtered.clone());
+            self.scans.borrow_mut().insert(scan.clone(), filtered.clone());
             filtered
         });
         limited(filtered, 0, scan.fetch)

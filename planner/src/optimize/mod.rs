@@ -14,7 +14,7 @@ use std::sync::{Arc, LazyLock};
 
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::logical_expr::{Expr, Join, LogicalPlan};
 use datafusion::optimizer::optimize_projections::OptimizeProjections;
 use datafusion::optimizer::push_down_limit::PushDownLimit;
 use datafusion::optimizer::{Optimizer, OptimizerContext, OptimizerRule};
@@ -28,10 +28,12 @@ fn run(rules: &Optimizer, plan: LogicalPlan, passes: u8) -> Result<LogicalPlan> 
     Ok(rules.optimize(plan, &OptimizerContext::new().with_max_passes(passes), |_, _| {})?)
 }
 
-fn has_join(plan: &LogicalPlan) -> Result<bool> {
-    Ok(plan.exists(|node| {
-        Ok(matches!(node, LogicalPlan::Join(_)) || PlannedJoin::of(node).is_some())
-    })?)
+/// The join that `plan` is, with or without a method.
+pub fn join_of(plan: &LogicalPlan) -> Option<&Join> {
+    match plan {
+        LogicalPlan::Join(join) => Some(join),
+        other => PlannedJoin::of(other).map(|planned| &planned.join),
+    }
 }
 
 /// Everything up to the choice of strategies.
@@ -53,7 +55,7 @@ pub fn rewrite(
     });
     let plan = state.analyzer().execute_and_check(plan, state.config_options(), |_, _| {})?;
     let plan = STOCK.optimize(plan, state, |_, _| {})?;
-    if !options.flag(options::JOIN_REORDER) || !has_join(&plan)? {
+    if !options.flag(options::JOIN_REORDER) || !plan.exists(|node| Ok(join_of(node).is_some()))? {
         return Ok(plan);
     }
     run(
@@ -105,9 +107,7 @@ pub fn width(
     plan.apply(|node| {
         largest = largest.max(match node {
             LogicalPlan::TableScan(scan) => scanned_rows(scan),
-            _ if matches!(node, LogicalPlan::Join(_)) || PlannedJoin::of(node).is_some() => {
-                estimator.estimate(node).rows
-            }
+            _ if join_of(node).is_some() => estimator.estimate(node).rows,
             _ => 0.0,
         });
         Ok(if largest >= enough { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })

@@ -6,9 +6,11 @@ mod join;
 use std::sync::{Arc, LazyLock};
 
 use arrow::datatypes::SchemaRef;
+use datafusion::common::NullEquality;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{ExprSchemable, Join, LogicalPlan};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::ExecutionPlan;
@@ -55,7 +57,7 @@ fn state(context: &Context) -> SessionState {
     // As joins, subqueries are estimated, exported and explained like anything else.
     settings.optimizer.enable_physical_uncorrelated_scalar_subquery = false;
     settings.optimizer.enable_dynamic_filter_pushdown = context.options.flag(options::PRUNING);
-    // It takes NULL and NaN for values that a maximum can ignore.
+    // It outlives a round of a recursive query, and then hides rows from the next.
     settings.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
     settings.execution.use_row_number_estimates_to_optimize_partitioning = true;
     let builder = SessionStateBuilder::new()
@@ -63,6 +65,17 @@ fn state(context: &Context) -> SessionState {
         .with_config(config)
         .with_runtime_env(Arc::clone(&context.runtime));
     builder.with_physical_optimizer_rules(RULES.clone()).build()
+}
+
+/// Whether the least and greatest key of each join bound all that it can match. They do not
+/// for NaN or a NULL that matches, and nested values have no such bounds.
+fn has_plain_keys(plan: &LogicalPlan) -> Result<bool> {
+    let has_odd_key = |join: &Join| {
+        let mut types = join.on.iter().filter_map(|(key, _)| key.get_type(join.left.schema()).ok());
+        join.null_equality == NullEquality::NullEqualsNull
+            || types.any(|key| key.is_floating() || key.is_nested())
+    };
+    Ok(!plan.exists(|node| Ok(optimize::join_of(node).is_some_and(has_odd_key)))?)
 }
 
 /// Plans `bound`, with `write` on top if it is given.
@@ -82,6 +95,9 @@ pub async fn plan(
         };
         let width = optimize::width(&logical, write.is_some(), &estimator, options)?;
         state.config_mut().options_mut().execution.target_partitions = width;
+        if !has_plain_keys(&logical)? {
+            state.config_mut().options_mut().optimizer.enable_join_dynamic_filter_pushdown = false;
+        }
         let model = Model {
             nodes: 1.0,
             width: width as f64,
