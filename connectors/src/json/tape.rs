@@ -19,8 +19,10 @@ pub enum Kind {
     Object,
 }
 
+type Wrapper = (&'static str, fn() -> DataType);
+
 /// The keys of the wrappers that `store.json.extended_types` unwraps, and their types.
-pub const WRAPPERS: [(&str, fn() -> DataType); 10] = [
+pub const WRAPPERS: [Wrapper; 10] = [
     ("$numberLong", || DataType::Int64),
     ("$numberInt", || DataType::Int64),
     ("$numberDouble", || DataType::Float64),

@@ -93,10 +93,10 @@ impl WriterExec {
                 .collect();
             input = Arc::new(RepartitionExec::try_new(input, Partitioning::Hash(keys, writers))?);
         }
-        Ok(Self::new(spec, input))
+        Ok(Self::over(spec, input))
     }
 
-    fn new(spec: &Arc<WriteSpec>, input: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
+    fn over(spec: &Arc<WriteSpec>, input: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
         let partitioning =
             Partitioning::UnknownPartitioning(input.output_partitioning().partition_count());
         let properties = PlanProperties::new(
@@ -216,7 +216,7 @@ impl ExecutionPlan for WriterExec {
         self: Arc<Self>,
         mut children: Vec<Arc<dyn ExecutionPlan>>,
     ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
-        Ok(children.pop().map_or(Arc::clone(&self) as _, |input| Self::new(&self.spec, input)))
+        Ok(children.pop().map_or(Arc::clone(&self) as _, |input| Self::over(&self.spec, input)))
     }
 
     fn apply_expressions(

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, ListArray, StringViewBuilder};
+use arrow::array::{ArrayRef, ListArray, StringViewBuilder};
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::DataType;
 use kiri_common::{Error, Result, SqlState};

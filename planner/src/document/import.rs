@@ -250,14 +250,14 @@ impl Importer<'_> {
             );
             return Ok(Expr::AggregateFunction(function).alias(&call.name));
         };
-        let distance = |term| {
+        let distance = |term: &Term| {
             self.expr(term, schema)?
                 .as_literal()
                 .cloned()
                 .ok_or_else(|| invalid("the bounds of a frame are literals"))
         };
-        let bound = |edge| match edge {
-            &Edge::Preceding(ref term) => distance(term).map(WindowFrameBound::Preceding),
+        let bound = |edge: &Edge| match edge {
+            Edge::Preceding(term) => distance(term).map(WindowFrameBound::Preceding),
             Edge::CurrentRow => Ok(WindowFrameBound::CurrentRow),
             Edge::Following(term) => distance(term).map(WindowFrameBound::Following),
         };
