@@ -174,7 +174,7 @@ async fn each_file_holds_one_key_and_null_is_not_empty_text() {
     let line = |id: usize| format!("{id},{}\n", ["", "\"\"", "神奈川県", "a/b"][id % 4]);
     let contents = "id,k\n".to_owned() + &(0..2000).map(line).collect::<String>();
     let (server, client) = serving(&[("in.csv", &contents)]).await;
-    client.run("SET planner.width.max_per_node = 3; SET store.split_size = 500").await;
+    client.run("SET max_per_node = 3; SET slice_target = 1; SET store.split_size = 500").await;
     for distribute in [false, true] {
         client.run(&format!("SET store.partition.hash_distribute = {distribute}")).await;
         let report = client
@@ -215,9 +215,7 @@ async fn each_file_holds_one_key_and_null_is_not_empty_text() {
 async fn thousands_of_keys_fit_in_little_memory() {
     let server = Server::start_with(&["--memory-limit", "16MB"]);
     let client = server.connect().await;
-    client
-        .run("SET planner.width.max_per_node = 2; SET store.partition.hash_distribute = true")
-        .await;
+    client.run("SET max_per_node = 2; SET slice_target = 1; SET hash_distribute = true").await;
     client
         .run("CREATE TABLE t PARTITION BY (k) AS SELECT n % 2000 AS k, n FROM generate_series(1, 20000) g(n)")
         .await;

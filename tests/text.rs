@@ -207,8 +207,9 @@ async fn quoted_lines_that_look_like_records_survive_any_split() {
     let (_server, client) = serving(&[("t.csv", &contents)]).await;
     for width in [1, 2, 7] {
         for size in [5, 31, 64, 1000, 1 << 20] {
-            let options =
-                format!("SET planner.width.max_per_node = {width}; SET store.split_size = {size}");
+            let options = format!(
+                "SET max_per_node = {width}; SET slice_target = 1; SET split_size = {size}"
+            );
             client.run(&options).await;
             assert_eq!(
                 client.rows("SELECT * FROM `t.csv` ORDER BY id").await,

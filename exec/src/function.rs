@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 
 use arrow::array::{Array, ArrayRef, new_empty_array, new_null_array};
 use arrow::compute::concat;
-use arrow::datatypes::{DataType, Int64Type};
+use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::error::Result as DataFusionResult;
 use datafusion::logical_expr::expr::ScalarFunction;
@@ -16,7 +16,7 @@ use datafusion::logical_expr::{
 };
 use kiri_common::{Error, Result, SqlState};
 
-use crate::kernel::{self, wrong_type};
+use crate::kernel::wrong_type;
 use crate::{Settings, arithmetic, cast, datetime, math, nested, regexp, strings};
 
 macro_rules! functions {
@@ -46,7 +46,7 @@ functions! {
     Span = "INTERVAL_SPAN", FromEpoch = "FROM_EPOCH", Parse = "PARSE", Format = "TO_CHAR",
     LikePattern = "LIKE_PATTERN", SimilarPattern = "SIMILAR_PATTERN", FirstMatch = "FIRST_MATCH",
     Regex = "REGEX", Replace = "REGEXP_REPLACE", Groups = "REGEXP_MATCH", FloatRank = "FLOAT_RANK",
-    Item = "ITEM", Slice = "SLICE", Member = "MEMBER", Any = "ANY", Ordinals = "ORDINALS", Single = "SINGLE_VALUE",
+    Item = "ITEM", Slice = "SLICE", Member = "MEMBER", Any = "ANY", Ordinals = "ORDINALS", Counted = "COUNTED", Single = "SINGLE_VALUE",
     KeyValues = "KVGEN", Count = "REPEATED_COUNT", Contains = "REPEATED_CONTAINS",
 }
 
@@ -142,9 +142,8 @@ impl Builtin {
             (F::Slice, [array, from, to]) => nested::slice(array, from, to),
             (F::Member, [parent, name]) => nested::member(parent, name),
             (F::Any, [value, accepted, array]) => nested::any(value, accepted, array),
-            (F::Single, [count, value]) => {
-                single(count).and_then(|()| cast(value, returns, settings))
-            }
+            (F::Counted, [count, value]) => nested::counted(count, value, returns),
+            (F::Single, [counted]) => nested::single(counted),
             (F::Ordinals, [array]) => nested::ordinals(array),
             (F::KeyValues, [parent]) => nested::key_values(parent, returns, settings),
             (F::Count, [array]) => nested::count(array),
@@ -173,15 +172,6 @@ impl Builtin {
     }
 }
 
-/// Checks the row counts of a subquery that is used as a value.
-fn single(counts: &ArrayRef) -> Result<()> {
-    if kernel::primitive::<Int64Type>(counts)?.iter().flatten().any(|count| count > 1) {
-        let message = "more than one row returned by a subquery used as an expression";
-        return Err(Error::new(SqlState::CARDINALITY_VIOLATION, message));
-    }
-    Ok(())
-}
-
 impl ScalarUDFImpl for Builtin {
     fn name(&self) -> &str {
         self.function.name()
@@ -206,7 +196,10 @@ impl ScalarUDFImpl for Builtin {
     /// NULL in, NULL out, which lets the optimizer turn an outer join into an inner one.
     fn is_strict(&self) -> bool {
         use Function as F;
-        !matches!(self.function, F::Any | F::Ordinals | F::KeyValues | F::Count | F::Contains)
+        !matches!(
+            self.function,
+            F::Any | F::Ordinals | F::KeyValues | F::Count | F::Counted | F::Contains
+        )
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> DataFusionResult<ColumnarValue> {

@@ -220,3 +220,22 @@ pub fn ordinals(array: &ArrayRef) -> Result<ArrayRef> {
     let each = (0..list.len()).map(|row| Some((1..=items(list, row).len() as i64).map(Some)));
     Ok(Arc::new(ListArray::from_iter_primitive::<Int64Type, _, _>(each)))
 }
+
+/// A subquery's row count and first value as one struct, which is NULL if there were no rows.
+pub fn counted(counts: &ArrayRef, values: &ArrayRef, returns: &DataType) -> Result<ArrayRef> {
+    let DataType::Struct(fields) = returns else { return Err(wrong_type(returns)) };
+    let value_type = fields.last().ok_or_else(|| wrong_type(returns))?.data_type();
+    let found = primitive::<Int64Type>(counts)?.iter().map(|count| count > Some(0)).collect();
+    let members = vec![Arc::clone(counts), cast(values, value_type, &Settings::FIXED)?];
+    Ok(Arc::new(StructArray::try_new(fields.clone(), members, Some(found))?))
+}
+
+/// The value of what [`counted`] made, which must be of one row at most.
+pub fn single(counted: &ArrayRef) -> Result<ArrayRef> {
+    let part = |name| member(counted, &(Arc::new(StringViewArray::from(vec![name])) as ArrayRef));
+    if primitive::<Int64Type>(&part("count")?)?.iter().any(|count| count > Some(1)) {
+        let message = "more than one row returned by a subquery used as an expression";
+        return Err(Error::new(SqlState::CARDINALITY_VIOLATION, message));
+    }
+    part("value")
+}

@@ -192,7 +192,9 @@ impl NewTable {
             .map(serde_json::from_str)
             .collect::<Result<Vec<Report>, _>>()
             .map_err(Error::internal)?;
-        let columns = described(&spec.columns, &reports);
+        // A writer that sees only some key values cannot speak for the others.
+        let is_typical = !spec.distribute || spec.partition_by.is_empty() || reports.len() == 1;
+        let columns = described(&spec.columns, if is_typical { &reports } else { &[] });
         let mut files: Vec<_> = reports.into_iter().flat_map(|report| report.files).collect();
         // Other programs learn an empty table's columns from a file with no rows.
         if files.is_empty() {

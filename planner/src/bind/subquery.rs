@@ -96,19 +96,25 @@ impl Binder<'_> {
     }
 
     pub(super) fn scalar_subquery(&mut self, query: &ast::Query) -> Result<Typed> {
-        let (mut plan, mut values) = self.subquery_values(query, 1)?;
-        let mut value =
-            values.pop().ok_or_else(|| Error::internal("a subquery lost its column"))?;
-        // It is going to be joined, and a second row would repeat the outer row instead of failing.
-        if !is_one_row(&plan) {
-            let ((counted, rows), (name, first)) =
-                (self.count_rows(), self.fresh_column("first", value.data_type.clone()));
-            let aggregates = vec![counted, first_value(value.expr, Vec::new()).alias(name)];
-            plan =
-                LogicalPlan::Aggregate(Aggregate::try_new(Arc::new(plan), Vec::new(), aggregates)?);
-            value = self.builtin(Function::Single, [rows, first], value.data_type);
+        let (plan, mut values) = self.subquery_values(query, 1)?;
+        let value = values.pop().ok_or_else(|| Error::internal("a subquery lost its column"))?;
+        let data_type = value.data_type.clone();
+        if is_one_row(&plan) {
+            return Ok(Typed::new(Expr::ScalarSubquery(self.only(plan, value.expr)?), data_type));
         }
-        Ok(Typed::new(Expr::ScalarSubquery(self.only(plan, value.expr)?), value.data_type))
+        // It is going to be joined, and a second row would repeat the outer row instead of failing.
+        // The count is checked above the join, where only the groups that matter arrive.
+        let ((counted, rows), (name, first)) =
+            (self.count_rows(), self.fresh_column("first", data_type.clone()));
+        let aggregates = vec![counted, first_value(value.expr, Vec::new()).alias(name)];
+        let plan =
+            LogicalPlan::Aggregate(Aggregate::try_new(Arc::new(plan), Vec::new(), aggregates)?);
+        let pair =
+            kiri_exec::types::struct_of([("count", DataType::Int64), ("value", data_type.clone())]);
+        let counted = self.builtin(Function::Counted, [rows, first], pair);
+        let counted =
+            Typed::new(Expr::ScalarSubquery(self.only(plan, counted.expr)?), counted.data_type);
+        Ok(self.builtin(Function::Single, [counted], data_type))
     }
 
     /// `ARRAY(query)`.
