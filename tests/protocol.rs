@@ -410,3 +410,24 @@ fn signals_stop_the_server_cleanly() {
         server.restart();
     }
 }
+
+#[tokio::test]
+async fn a_timeout_stops_operators_that_work_long_on_one_batch() {
+    let server = Server::start();
+    let client = server.connect().await;
+    let skewed = "SELECT count(*) FROM generate_series(1, 30000) a(x) \
+        JOIN generate_series(1, 30000) b(y) ON x % 2 = y % 2 AND x + y = -1";
+    let moving = "SELECT max(m) FROM (SELECT median(n) OVER (ROWS 50000 PRECEDING) AS m \
+        FROM generate_series(1, 300000) g(n)) t";
+    for (options, work) in [
+        ("", skewed),
+        ("SET enable_hashjoin = false", skewed),
+        ("SET enable_broadcast_join = false", skewed),
+        ("", moving),
+        ("", &format!("CREATE TABLE t AS {ENDLESS_WORK}")),
+    ] {
+        client.run(&format!("SET statement_timeout = 700; {options}")).await;
+        assert_eq!(client.error(work).await.code().code(), "57014", "{work}");
+        wait_until_idle(server.pid());
+    }
+}

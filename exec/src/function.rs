@@ -19,6 +19,8 @@ use kiri_common::{Error, Result, SqlState};
 use crate::kernel::wrong_type;
 use crate::{Settings, arithmetic, cast, datetime, math, nested, regexp, strings};
 
+const NAMED_LEVELS: usize = 2;
+
 macro_rules! functions {
     ($($variant:ident = $name:literal),* $(,)?) => {
         /// The names are the ones that plans show.
@@ -156,6 +158,18 @@ impl Builtin {
         if result.data_type() == returns { Ok(result) } else { Err(wrong_type(returns)) }
     }
 
+    /// A call down to `levels` of nested calls. DataFusion asks for the name of every part of an
+    /// expression again and again, which for a long sum would take minutes if names were whole.
+    /// Only a column needs a name of its own, and the binder gives it one.
+    fn outline(&self, args: &[Expr], levels: usize) -> String {
+        let arg = |arg| match (Self::called_by(arg), levels.checked_sub(1)) {
+            (Some((inner, args)), Some(levels)) => inner.outline(args, levels),
+            (Some(_), None) => "...".to_owned(),
+            (None, _) => arg.schema_name().to_string(),
+        };
+        format!("{}({})", self.function.name(), args.iter().map(arg).collect::<Vec<_>>().join(","))
+    }
+
     /// Casts what can be cast, finding the values that cannot by halving.
     fn try_cast(&self, values: &ArrayRef) -> Result<ArrayRef> {
         match (cast(values, &self.returns, &self.settings), values.len()) {
@@ -177,10 +191,8 @@ impl ScalarUDFImpl for Builtin {
         self.function.name()
     }
 
-    /// DataFusion tells expressions apart by this name, so it has to show the result type.
     fn schema_name(&self, args: &[Expr]) -> DataFusionResult<String> {
-        let args: Vec<_> = args.iter().map(|arg| arg.schema_name().to_string()).collect();
-        Ok(format!("{}({}):{}", self.name(), args.join(","), self.returns))
+        Ok(self.outline(args, NAMED_LEVELS))
     }
 
     fn signature(&self) -> &Signature {

@@ -93,7 +93,7 @@ impl ExecutionPlan for Checkpoint {
 
 /// Compares by identity, so that expressions which hold an activity can be compared and hashed.
 #[derive(Clone, Debug)]
-struct Watch(Arc<Activity>);
+pub(crate) struct Watch(pub Arc<Activity>);
 
 impl PartialEq for Watch {
     fn eq(&self, other: &Self) -> bool {

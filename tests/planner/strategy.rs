@@ -259,3 +259,23 @@ async fn a_scan_shows_the_files_left_after_pruning() {
     );
     assert!(!server.root().join("copy").exists());
 }
+
+#[tokio::test]
+async fn one_round_of_a_recursion_skips_nothing_for_the_next() {
+    let server = Server::start();
+    let client = server.connect().await;
+    client.run("CREATE TABLE edge PARTITION BY (a) AS SELECT n % 10 AS a, n + 1 AS b FROM generate_series(0, 999) g(n)").await;
+    let query = "WITH RECURSIVE t(n) AS (SELECT 0 UNION ALL SELECT b FROM edge JOIN t ON a = n AND b % 1000 = n + 1) SELECT max(n) FROM t";
+    assert_eq!(client.rows(query).await, ["10"]);
+}
+
+#[tokio::test]
+async fn a_small_union_keeps_the_order_of_its_arms() {
+    let server = Server::start();
+    server.write("t.csv", "a\n1\n2\n");
+    let client = server.connect().await;
+    let query = "SELECT a FROM t.csv UNION ALL SELECT 3 UNION ALL SELECT a * 4 FROM t.csv";
+    assert_eq!(client.rows(query).await, ["1", "2", "3", "4", "8"]);
+    assert_eq!(client.rows(&format!("{query} LIMIT 2 OFFSET 1")).await, ["2", "3"]);
+    assert!(!explain(&client, query).await.contains("Exchange"));
+}

@@ -51,11 +51,10 @@ enum Payload {
     Remote(Arc<dyn ObjectStore>, Path),
 }
 
-fn wait<T>(future: impl Future<Output = T>) -> T {
-    match tokio::runtime::Handle::try_current() {
-        Ok(runtime) => tokio::task::block_in_place(|| runtime.block_on(future)),
-        Err(_) => futures::executor::block_on(future),
-    }
+/// The local store does its work on the blocking pool, so waiting for it holds up no task that
+/// it needs. Handing this thread's tasks to another first would cost more than the call.
+fn wait_briefly<T>(future: impl Future<Output = T>) -> T {
+    futures::executor::block_on(tokio::task::coop::unconstrained(future))
 }
 
 fn changed(file: &DataFile) -> Error {
@@ -73,7 +72,7 @@ impl FileReader {
         let failed = |error: io::Error| Error::io(format_args!("open \"/{}\"", file.path), &error);
         for location in [&file.location].into_iter().chain(&file.fallback) {
             let path = Path::parse(location).map_err(|error| failed(io::Error::other(error)))?;
-            let bytes = match wait(storage.store.get_opts(&path, GetOptions::default()))
+            let bytes = match wait_briefly(storage.store.get_opts(&path, GetOptions::default()))
                 .map(|got| got.payload)
             {
                 Ok(GetResultPayload::File(handle, _)) => {
@@ -115,7 +114,10 @@ impl FileReader {
             Payload::Remote(store, path) => {
                 let range = offset..offset + buffer.len() as u64;
                 let options = GetOptions { range: Some(range.into()), ..GetOptions::default() };
-                let fetched = wait(async { store.get_opts(path, options).await?.bytes().await });
+                let fetched = {
+                    let fetch = async { store.get_opts(path, options).await?.bytes().await };
+                    tokio::task::block_in_place(|| wait_briefly(fetch))
+                };
                 fetched.map_err(io::Error::from).and_then(|bytes| bytes.as_ref().read_exact(buffer))
             }
         };

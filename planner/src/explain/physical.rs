@@ -177,7 +177,8 @@ struct Describer<'a> {
 impl Describer<'_> {
     fn step(&self, plan: &Plan, logical: &LogicalPlan) -> Step {
         let children = plan.children();
-        if let ("Checkpoint" | "CooperativeExec", [only]) = (plan.name(), &children[..]) {
+        if let ("Checkpoint" | "Concat" | "CooperativeExec", [only]) = (plan.name(), &children[..])
+        {
             return self.step(only, logical);
         }
         let is_partial = plan

@@ -1,21 +1,37 @@
-//! The last pass over a physical plan: makes conditions lenient about errors in rows that they
-//! reject anyway, and makes joins stop when asked.
+//! The last passes over a plan: they make conditions lenient about errors in rows that they
+//! reject anyway, and make joins and windows stop when asked.
 
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;
+use datafusion::logical_expr::{Expr, LogicalPlan, WindowFunctionDefinition};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::filter::{FilterExec, FilterExecBuilder};
 use datafusion::physical_plan::joins::utils::JoinFilter;
 use datafusion::physical_plan::joins::{
-    HashJoinExec, NestedLoopJoinExec, NestedLoopJoinExecBuilder,
+    HashJoinExec, NestedLoopJoinExec, NestedLoopJoinExecBuilder, SortMergeJoinExec,
 };
 use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
 use kiri_common::Activity;
-use kiri_exec::{Checkpoint, make_interruptible, make_lenient};
+use kiri_exec::{BroadcastMergeJoinExec, Checkpoint, make_interruptible, make_lenient, watched};
 
 type Plan = Arc<dyn ExecutionPlan>;
+
+pub(super) fn watch_windows(plan: LogicalPlan, activity: &Arc<Activity>) -> Result<LogicalPlan> {
+    let watch = |mut expr: Expr| {
+        let Expr::WindowFunction(call) = &mut expr else { return Ok(Transformed::no(expr)) };
+        if let WindowFunctionDefinition::AggregateUDF(function) = &mut call.fun {
+            *function = watched(Arc::clone(function), activity);
+        }
+        Ok(Transformed::yes(expr))
+    };
+    let watched = plan.transform_up(|node| match node {
+        LogicalPlan::Window(_) => node.map_expressions(|expr| expr.transform_up(watch)),
+        _ => Ok(Transformed::no(node)),
+    });
+    watched.data()
+}
 
 pub(super) fn add(plan: Plan, activity: &Arc<Activity>) -> Result<Plan> {
     let guarded = plan.transform_up(|node| {
@@ -67,6 +83,27 @@ fn guard_conditions(node: Plan, activity: &Arc<Activity>) -> Result<Plan> {
         return Ok(Arc::new(
             NestedLoopJoinExecBuilder::from(join).with_filter(guard(filter)?).build()?,
         ));
+    }
+    let broadcast = node.downcast_ref::<BroadcastMergeJoinExec>().map(|join| &join.merge);
+    if let Some(join) = broadcast.or(node.downcast_ref::<SortMergeJoinExec>())
+        && let (Some(filter), [inner, outer]) = (join.filter(), &node.children()[..])
+    {
+        let (inner, outer, on) = (Arc::clone(inner), Arc::clone(outer), join.on().to_vec());
+        let sorts = join.sort_options().to_vec();
+        let merge = SortMergeJoinExec::try_new(
+            Arc::clone(&inner),
+            Arc::clone(&outer),
+            on,
+            guard(filter)?,
+            join.join_type(),
+            sorts,
+            join.null_equality(),
+        )?;
+        return Ok(if broadcast.is_some() {
+            Arc::new(BroadcastMergeJoinExec::new(&merge, inner, outer)?)
+        } else {
+            Arc::new(merge)
+        });
     }
     Ok(node)
 }

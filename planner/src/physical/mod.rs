@@ -7,18 +7,21 @@ use std::sync::{Arc, LazyLock};
 
 use arrow::datatypes::SchemaRef;
 use datafusion::common::NullEquality;
-use datafusion::common::tree_node::TreeNode;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
 use datafusion::logical_expr::{ExprSchemable, Join, LogicalPlan};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
-use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::limit::GlobalLimitExec;
+use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion::prelude::SessionConfig;
 use kiri_common::{Result, options};
 use kiri_connectors::{WriteSpec, WriterExec};
-use kiri_exec::Settings;
+use kiri_exec::{ConcatExec, Settings};
 
 use crate::estimate::Estimator;
 use crate::estimate::cost::Model;
@@ -56,8 +59,8 @@ fn state(context: &Context) -> SessionState {
     settings.optimizer.enable_leaf_expression_pushdown = false;
     // As joins, subqueries are estimated, exported and explained like anything else.
     settings.optimizer.enable_physical_uncorrelated_scalar_subquery = false;
-    settings.optimizer.enable_dynamic_filter_pushdown = context.options.flag(options::PRUNING);
-    // It outlives a round of a recursive query, and then hides rows from the next.
+
+    // Its running maximum of floats leaves out NaN.
     settings.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
     settings.execution.use_row_number_estimates_to_optimize_partitioning = true;
     let builder = SessionStateBuilder::new()
@@ -67,15 +70,40 @@ fn state(context: &Context) -> SessionState {
     builder.with_physical_optimizer_rules(RULES.clone()).build()
 }
 
-/// Whether the least and greatest key of each join bound all that it can match. They do not
-/// for NaN or a NULL that matches, and nested values have no such bounds.
-fn has_plain_keys(plan: &LogicalPlan) -> Result<bool> {
+/// Whether what a join or a top-N has seen so far can safely rule out parts of a scan. A join's
+/// least and greatest key say nothing of NaN or of a NULL that matches, and nested values have
+/// no such bounds. In a recursive query, one round's filter would hide rows from the next.
+fn allows_run_time_filters(plan: &LogicalPlan) -> Result<bool> {
     let has_odd_key = |join: &Join| {
         let mut types = join.on.iter().filter_map(|(key, _)| key.get_type(join.left.schema()).ok());
         join.null_equality == NullEquality::NullEqualsNull
             || types.any(|key| key.is_floating() || key.is_nested())
     };
-    Ok(!plan.exists(|node| Ok(optimize::join_of(node).is_some_and(has_odd_key)))?)
+    let forbids = |node: &LogicalPlan| {
+        matches!(node, LogicalPlan::RecursiveQuery(_))
+            || optimize::join_of(node).is_some_and(has_odd_key)
+    };
+    Ok(!plan.exists(|node| Ok(forbids(node)))?)
+}
+
+/// With one fragment only a union makes several partitions, and they can run in turn.
+fn in_one_fragment(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
+    if plan.exists(|node| Ok(node.is::<RepartitionExec>()))? {
+        return Ok(plan);
+    }
+    let concat = |input| Arc::new(ConcatExec::new(input)) as Arc<dyn ExecutionPlan>;
+    let plan = plan.transform_up(|node| {
+        let Some(gather) = node.downcast_ref::<CoalescePartitionsExec>() else {
+            return Ok(Transformed::no(node));
+        };
+        let all = concat(Arc::clone(gather.input()));
+        Ok(Transformed::yes(match gather.fetch() {
+            Some(fetch) => Arc::new(GlobalLimitExec::new(all, 0, Some(fetch))),
+            None => all,
+        }))
+    });
+    let plan = plan?.data;
+    Ok(if plan.output_partitioning().partition_count() > 1 { concat(plan) } else { plan })
 }
 
 /// Plans `bound`, with `write` on top if it is given.
@@ -95,9 +123,10 @@ pub async fn plan(
         };
         let width = optimize::width(&logical, write.is_some(), &estimator, options)?;
         state.config_mut().options_mut().execution.target_partitions = width;
-        if !has_plain_keys(&logical)? {
-            state.config_mut().options_mut().optimizer.enable_join_dynamic_filter_pushdown = false;
-        }
+        let filters = options.flag(options::PRUNING) && allows_run_time_filters(&logical)?;
+        let optimizer = &mut state.config_mut().options_mut().optimizer;
+        optimizer.enable_join_dynamic_filter_pushdown = filters;
+        optimizer.enable_topk_dynamic_filter_pushdown = filters;
         let model = Model {
             nodes: 1.0,
             width: width as f64,
@@ -114,10 +143,11 @@ pub async fn plan(
         (logical, chosen, model)
     };
     context.activity.check()?;
+    let last = guards::watch_windows(optimize::push_limits(chosen.clone())?, &context.activity)?;
     let planner =
         DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(join::JoinPlanner)]);
-    let physical =
-        planner.create_physical_plan(&optimize::push_limits(chosen.clone())?, &state).await?;
+    let physical = planner.create_physical_plan(&last, &state).await?;
+    let physical = if model.width == 1.0 { in_one_fragment(physical)? } else { physical };
     let mut physical = guards::add(physical, &context.activity)?;
     if let Some(spec) = write {
         physical = WriterExec::plan(spec, physical)?;

@@ -1,0 +1,96 @@
+//! Makes an aggregate over a window stop when its statement does.
+//!
+//! A window works through a whole batch without yielding, and a moving median over a wide frame
+//! takes minutes for that. Each row evaluates the accumulator, so the check goes there.
+
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::{DataType, FieldRef};
+use datafusion::common::ScalarValue;
+use datafusion::error::Result;
+use datafusion::logical_expr::function::AccumulatorArgs;
+use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, Signature};
+use kiri_common::Activity;
+
+use crate::interrupt::Watch;
+
+/// `inner` for use as a window function, failing once `activity` is stopped.
+pub fn watched(inner: Arc<AggregateUDF>, activity: &Arc<Activity>) -> Arc<AggregateUDF> {
+    Arc::new(AggregateUDF::new_from_impl(Watched(inner, Watch(Arc::clone(activity)))))
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Watched(Arc<AggregateUDF>, Watch);
+
+impl AggregateUDFImpl for Watched {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn signature(&self) -> &Signature {
+        self.0.signature()
+    }
+
+    fn coerce_types(&self, arg_types: &[DataType]) -> Result<Vec<DataType>> {
+        self.0.coerce_types(arg_types)
+    }
+
+    fn return_type(&self, arg_types: &[DataType]) -> Result<DataType> {
+        self.0.return_type(arg_types)
+    }
+
+    fn return_field(&self, arg_fields: &[FieldRef]) -> Result<FieldRef> {
+        self.0.return_field(arg_fields)
+    }
+
+    fn is_nullable(&self) -> bool {
+        self.0.is_nullable()
+    }
+
+    fn default_value(&self, data_type: &DataType) -> Result<ScalarValue> {
+        self.0.default_value(data_type)
+    }
+
+    fn accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        Ok(Box::new(Checked(self.0.accumulator(args)?, self.1.clone())))
+    }
+
+    fn create_sliding_accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        Ok(Box::new(Checked(self.0.create_sliding_accumulator(args)?, self.1.clone())))
+    }
+}
+
+#[derive(Debug)]
+struct Checked(Box<dyn Accumulator>, Watch);
+
+impl Accumulator for Checked {
+    fn evaluate(&mut self) -> Result<ScalarValue> {
+        self.1.0.check()?;
+        self.0.evaluate()
+    }
+
+    fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
+        self.0.update_batch(values)
+    }
+
+    fn retract_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
+        self.0.retract_batch(values)
+    }
+
+    fn supports_retract_batch(&self) -> bool {
+        self.0.supports_retract_batch()
+    }
+
+    fn size(&self) -> usize {
+        self.0.size()
+    }
+
+    fn state(&mut self) -> Result<Vec<ScalarValue>> {
+        self.0.state()
+    }
+
+    fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
+        self.0.merge_batch(states)
+    }
+}
