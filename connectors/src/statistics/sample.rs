@@ -102,22 +102,25 @@ pub(super) fn distribution(table: &Arc<Table>, column: &ScanColumn) -> Option<Di
         return None;
     }
     let (pieces, total_pieces) = pieces(table, vec![column.clone()]).ok()?;
-    let arrays: Vec<&dyn Array> =
-        pieces.iter().flat_map(|piece| &piece.rows).map(|batch| batch.column(0).as_ref()).collect();
-    let (sample, rows) = (concat(&arrays).ok()?, table.estimated_rows());
+    let arrays: Vec<_> =
+        pieces.iter().flat_map(|piece| &piece.rows).map(|batch| batch.column(0)).collect();
+    let (sample, rows) = (
+        concat(&arrays.iter().map(|values| values.as_ref()).collect::<Vec<_>>()).ok()?,
+        table.estimated_rows(),
+    );
     let mut found = collector::distribution(&sample, rows)?;
 
     // The starts of pieces are no uniform sample if equal values lie together, as when the table
     // is sorted. Then new values keep coming at the rate seen.
     let (runs, size) = (partition(&[Arc::clone(&sample)]).ok()?.len() as f64, sample.len() as f64);
-    let seen = collector::distribution(&sample, size)?.distinct;
-    if seen > 1.0 && runs <= seen * 1.1 && size < rows {
-        let scale = if seen <= pieces.len() as f64 {
-            total_pieces as f64 / pieces.len() as f64
-        } else {
-            rows / size
-        };
-        found.distinct = seen * scale;
+    let seen = count_distinct(&sample)?;
+    let is_sorted = seen > pieces.len() as f64 && runs <= seen * 1.1;
+    // Likewise if values repeat within pieces but not between them, as in a partitioned table.
+    let apart: f64 = arrays.into_iter().filter_map(count_distinct).sum();
+    let is_partitioned = pieces.len() > 1 && apart <= size / 2.0 && seen >= apart * 0.9;
+    if (is_sorted || is_partitioned) && size < rows {
+        found.distinct =
+            seen * if is_sorted { rows / size } else { total_pieces as f64 / pieces.len() as f64 };
         if let Some(histogram) =
             footer_range(table, column).and_then(|range| spread(range, &column.data_type))
         {
@@ -130,6 +133,10 @@ pub(super) fn distribution(table: &Arc<Table>, column: &ScanColumn) -> Option<Di
         found.distinct = found.distinct.min(high - low + 1.0);
     }
     Some(found)
+}
+
+fn count_distinct(values: &ArrayRef) -> Option<f64> {
+    Some(collector::distribution(values, values.len() as f64)?.distinct)
 }
 
 /// The whole-number type behind a date or timestamp, or else a double.
