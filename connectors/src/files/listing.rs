@@ -35,21 +35,21 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// Hadoop's convention: such names hold bookkeeping, not rows.
-    fn is_hidden(&self) -> bool {
-        self.name.starts_with(['.', '_'])
-    }
-
     /// The name by which SQL knows the entry, if it is a view or looks like a table.
     pub fn table_name(&self) -> Option<&str> {
         let readable = self.metadata.is_dir() || Format::of_name(&self.name).is_some();
         self.name
             .strip_suffix(VIEW_SUFFIX)
-            .or((readable && !self.is_hidden()).then_some(&self.name))
+            .or((readable && !is_hidden(&self.name)).then_some(&self.name))
     }
 }
 
-fn is_glob(segment: &str) -> bool {
+/// Hadoop's convention: such names hold bookkeeping, not rows.
+pub fn is_hidden(name: &str) -> bool {
+    name.starts_with(['.', '_'])
+}
+
+pub fn is_glob(segment: &str) -> bool {
     segment.contains(['*', '?', '[', '{'])
 }
 
@@ -220,7 +220,7 @@ impl Walk<'_> {
         }
         self.ancestors.push(folder.real.clone());
         for entry in entries {
-            if entry.is_hidden() || entry.name.ends_with(VIEW_SUFFIX) || !wanted(&entry.name) {
+            if is_hidden(&entry.name) || entry.name.ends_with(VIEW_SUFFIX) || !wanted(&entry.name) {
                 continue;
             }
             let Some((place, entry)) = self.storage.follow(folder, entry)? else { continue };
@@ -250,7 +250,7 @@ impl Walk<'_> {
         entries: &[Entry],
         wanted: impl Fn(&str) -> bool,
     ) -> Result<()> {
-        let mut foreign: Vec<bool> = entries.iter().map(|entry| !entry.is_hidden()).collect();
+        let mut foreign: Vec<bool> = entries.iter().map(|entry| !is_hidden(&entry.name)).collect();
         let trash = self.storage.location(&snapshot.trash(folder));
         for (index, listed) in snapshot.manifest.files.iter().enumerate() {
             let place = folder.plain_child(&listed.name);

@@ -8,7 +8,7 @@ mod workspace;
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 
-pub use listing::{Entry, Found};
+pub use listing::{Entry, Found, is_glob, is_hidden};
 pub use reader::{Compression, FileReader};
 use serde::{Deserialize, Serialize};
 pub use window::Window;
@@ -29,6 +29,11 @@ pub struct DataFile {
 impl DataFile {
     pub fn name(&self) -> &str {
         self.path.rsplit('/').next().unwrap_or(&self.path)
+    }
+
+    /// The codec that the name implies.
+    pub fn compression(&self) -> Option<Compression> {
+        Compression::split(self.name()).1
     }
 }
 

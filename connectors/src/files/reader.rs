@@ -104,10 +104,6 @@ impl FileReader {
         self.0.file.identity.size
     }
 
-    pub fn compression(&self) -> Option<Compression> {
-        Compression::split(self.0.file.name()).1
-    }
-
     fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> Result<()> {
         let read = match &self.0.bytes {
             Payload::Local(handle) => handle.read_exact_at(buffer, offset),
@@ -131,7 +127,7 @@ impl FileReader {
     pub fn content(&self, offset: u64) -> Result<Box<dyn Read + Send>> {
         let from_start =
             || BufReader::with_capacity(1 << 17, Cursor { reader: self.clone(), offset: 0 });
-        let mut decoder: Box<dyn Read + Send> = match self.compression() {
+        let mut decoder: Box<dyn Read + Send> = match self.file().compression() {
             None => return Ok(Box::new(Cursor { reader: self.clone(), offset })),
             Some(_) if self.size() == 0 => Box::new(io::empty()),
             Some(Compression::Gzip) => Box::new(flate2::bufread::MultiGzDecoder::new(from_start())),

@@ -16,7 +16,6 @@ use kiri_exec::{Settings, Term, cast, conjunction_mask};
 
 use super::run::compile;
 use super::{Morsel, Pruner, ScanColumn, ScanExec, ScanSpec, schema_of};
-use crate::files::Compression;
 use crate::format::Format;
 use crate::parquet::Footer;
 use crate::table::{Source, Table, TableFile, constant};
@@ -185,9 +184,7 @@ impl FileScan {
                     .map(|index| (Some(index), groups[index].compressed_size().unsigned_abs()))
                     .collect()
             }
-            Format::Text(_)
-                if size > split_size && Compression::split(file.file.name()).1.is_none() =>
-            {
+            Format::Text(_) if size > split_size && file.file.compression().is_none() => {
                 let count = Splits::count(file.layout.body, size, split_size);
                 (0..count).map(|index| (Some(index), size / count as u64)).collect()
             }

@@ -122,9 +122,7 @@ impl Pruner {
     /// Whether each file may hold a match, going by its path and its manifest.
     pub fn keep_files(&self, files: &[&TableFile]) -> Vec<bool> {
         // Only a NULL count is ever compared with this, so any count will do where it is unknown.
-        let rows = |file: &&TableFile| {
-            file.stored.as_ref().map_or(1, |(snapshot, index)| snapshot.manifest.files[*index].rows)
-        };
+        let rows = |file: &&TableFile| file.listed_rows().unwrap_or(1);
         let rows = UInt64Array::from_iter_values(files.iter().map(rows));
         self.keep(&rows, |column| Bounds::of_files(files, &rows, column))
     }

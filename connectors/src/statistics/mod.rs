@@ -77,9 +77,7 @@ impl Table {
     }
 
     pub fn estimated_rows(self: &Arc<Self>) -> f64 {
-        let listed = self.files.iter().map(|file| {
-            file.stored.as_ref().map(|(snapshot, index)| snapshot.manifest.files[*index].rows)
-        });
+        let listed = self.files.iter().map(|file| file.listed_rows());
         let known =
             listed.sum::<Option<u64>>().or_else(|| self.analysis().map(|analysis| analysis.rows));
         known.map_or_else(|| sample::rows(self), |rows| rows as f64)

@@ -14,7 +14,6 @@ use kiri_exec::{Settings, cast};
 
 use super::{Distribution, collector};
 use crate::cache::Cached;
-use crate::files::Compression;
 use crate::format::Format;
 use crate::parquet::Footer;
 use crate::scan::{Morsel, read_morsels};
@@ -36,8 +35,7 @@ struct Piece {
 fn pieces(table: &Arc<Table>, columns: Vec<ScanColumn>) -> Result<(Vec<Piece>, usize)> {
     let mut spec =
         FileScan::new(Arc::clone(table), columns, Options::default()).plan(None, &[], Some(1))?;
-    let is_parquet = spec.files.first().is_some_and(|file| file.format == Format::Parquet);
-    if !is_parquet {
+    if !spec.is_parquet {
         // Finding a record in the middle of a text file may mean reading all that comes before.
         spec.morsels = spec
             .files
@@ -61,7 +59,7 @@ fn pieces(table: &Arc<Table>, columns: Vec<ScanColumn>) -> Result<(Vec<Piece>, u
             count += batch.num_rows();
             rows.push(batch);
         }
-        let is_compressed = Compression::split(files[morsel.file].file.name()).1.is_some();
+        let is_compressed = files[morsel.file].file.compression().is_some();
         let read = (rows.len() as u64 * BLOCK_BYTES) as f64
             / if is_compressed { TYPICAL_COMPRESSION } else { 1.0 };
         pieces.push(Piece { rows, density: count as f64 / read.min(morsel.bytes as f64).max(1.0) });

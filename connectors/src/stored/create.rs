@@ -18,7 +18,7 @@ use super::manifest::{Manifest, StoredColumn, StoredFile};
 use super::remove::sweep;
 use super::writer::Report;
 use super::{META_FOLDER, STAGE_PREFIX, WriteSpec};
-use crate::files::Place;
+use crate::files::{Place, is_glob, is_hidden};
 use crate::format::{Format, Header};
 use crate::view::already_exists;
 use crate::{Distribution, Storage, Workspace};
@@ -44,9 +44,7 @@ impl Storage {
     ) -> Result<NewTable> {
         let segments = workspace.segments(name)?;
         if segments.is_empty()
-            || segments.iter().any(|segment| {
-                segment.starts_with(['.', '_']) || segment.contains(['*', '?', '[', '{'])
-            })
+            || segments.iter().any(|segment| is_hidden(segment) || is_glob(segment))
         {
             return Err(Error::new(
                 SqlState::INVALID_NAME,

@@ -14,7 +14,7 @@ use kiri_exec::types::{self, Base};
 use serde::{Deserialize, Serialize};
 
 pub use self::folders::constant;
-use crate::files::{Compression, DataFile, FileReader, Found};
+use crate::files::{DataFile, FileReader, Found};
 use crate::format::{Format, Header};
 use crate::statistics::Analysis;
 use crate::stored::Snapshot;
@@ -95,6 +95,13 @@ pub struct TableFile {
     pub stored: Option<(Arc<Snapshot>, usize)>,
 }
 
+impl TableFile {
+    /// The number of rows, if a manifest lists the file.
+    pub fn listed_rows(&self) -> Option<u64> {
+        self.stored.as_ref().map(|(snapshot, index)| snapshot.manifest.files[*index].rows)
+    }
+}
+
 /// The columns found in some files.
 #[derive(Default)]
 pub struct Columns {
@@ -145,7 +152,7 @@ impl Sampling {
 
     /// In bytes of content, of which a compressed file has many times its size.
     pub fn budget(self, file: &DataFile) -> u64 {
-        let whole = if Compression::split(file.name()).1.is_some() { self.limit } else { u64::MAX };
+        let whole = if file.compression().is_some() { self.limit } else { u64::MAX };
         self.per_file.unwrap_or(whole)
     }
 }

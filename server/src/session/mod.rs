@@ -111,6 +111,14 @@ pub struct Session {
     read_only: bool,
 }
 
+/// The error for anything but the end of a transaction that has failed.
+pub fn transaction_aborted() -> Error {
+    Error::new(
+        SqlState::IN_FAILED_SQL_TRANSACTION,
+        "current transaction is aborted, commands ignored until end of transaction block",
+    )
+}
+
 fn now() -> i64 {
     chrono::Utc::now().timestamp_micros()
 }
@@ -243,10 +251,7 @@ impl Session {
         {
             return Ok(());
         }
-        Err(Error::new(
-            SqlState::IN_FAILED_SQL_TRANSACTION,
-            "current transaction is aborted, commands ignored until end of transaction block",
-        ))
+        Err(transaction_aborted())
     }
 
     fn check_may_write(&self, statement: &syntax::Statement) -> Result<()> {

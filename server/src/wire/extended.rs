@@ -20,7 +20,7 @@ use super::frontend::{Bind, Target};
 use super::output::STALE_PLAN;
 use super::types::{self, Format};
 use super::violation;
-use crate::session::{Description, Statement, TransactionStatus};
+use crate::session::{Description, Statement, TransactionStatus, transaction_aborted};
 use crate::watch::Watch;
 
 pub struct Prepared {
@@ -149,8 +149,7 @@ impl Connection<'_> {
         let (watch, cursor, parameters) = match std::mem::replace(&mut portal.stage, Stage::Spent) {
             Stage::Bound(parameters) => (self.watch()?, None, parameters),
             _ if self.session.transaction_status() == TransactionStatus::Failed => {
-                let message = "current transaction is aborted, commands ignored until end of transaction block";
-                return Err(Error::new(SqlState::IN_FAILED_SQL_TRANSACTION, message));
+                return Err(transaction_aborted());
             }
             Stage::Started(watch, cursor) => (watch, Some(cursor), Vec::new()),
             Stage::Spent => {
