@@ -3,13 +3,16 @@
 
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+mod catalog;
 mod cli;
 mod folders;
+mod hbase;
 mod json;
 mod options;
 mod parquet;
 mod planner;
 mod protocol;
+mod sessions;
 mod slt;
 mod stored;
 mod support;

@@ -3,6 +3,7 @@
 
 mod activity;
 mod document;
+pub mod encoding;
 mod error;
 pub mod options;
 mod sqlstate;

@@ -10,6 +10,7 @@ mod files;
 mod format;
 mod json;
 mod parquet;
+mod plugin;
 mod scan;
 mod statistics;
 mod storage;
@@ -19,6 +20,7 @@ mod text;
 mod view;
 
 pub use files::{Entry, Workspace};
+pub use plugin::PluginConfig;
 pub use scan::{FileScan, ScanColumn, ScanExec, ScanSpec};
 pub use statistics::Distribution;
 pub use storage::Storage;

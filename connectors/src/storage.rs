@@ -1,5 +1,6 @@
 //! The file plugin, `dfs`.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -7,6 +8,7 @@ use kiri_common::{Error, Result, SqlState};
 use object_store::ObjectStore;
 use object_store::local::LocalFileSystem;
 
+use crate::PluginConfig;
 use crate::cache::FileCache;
 
 /// A root folder, and what is remembered about the files below it.
@@ -20,7 +22,11 @@ pub struct Storage {
 
 impl Storage {
     /// No path below `root` may reach `data_dir`, which need not exist yet.
-    pub fn new(root: &Path, data_dir: &Path) -> Result<Arc<Self>> {
+    pub fn new(
+        root: &Path,
+        data_dir: &Path,
+        _plugins: &BTreeMap<String, PluginConfig>,
+    ) -> Result<Arc<Self>> {
         let failed =
             |error| Error::io(format_args!("open the root \"{}\"", root.display()), &error);
         let root = root.canonicalize().map_err(failed)?;

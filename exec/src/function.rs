@@ -17,7 +17,7 @@ use datafusion::logical_expr::{
 use kiri_common::{Error, Result, SqlState};
 
 use crate::kernel::wrong_type;
-use crate::{Settings, arithmetic, cast, datetime, math, nested, regexp, strings};
+use crate::{Settings, arithmetic, bytes, cast, datetime, math, nested, regexp, strings};
 
 const NAMED_LEVELS: usize = 2;
 
@@ -50,6 +50,7 @@ functions! {
     Regex = "REGEX", Replace = "REGEXP_REPLACE", Groups = "REGEXP_MATCH", FloatRank = "FLOAT_RANK",
     Item = "ITEM", Slice = "SLICE", Member = "MEMBER", Any = "ANY", Ordinals = "ORDINALS", Counted = "COUNTED", Single = "SINGLE_VALUE",
     KeyValues = "KVGEN", Count = "REPEATED_COUNT", Contains = "REPEATED_CONTAINS",
+    ConvertFrom = "CONVERT_FROM", ConvertTo = "CONVERT_TO", ByteSubstr = "BYTE_SUBSTR", StringBinary = "STRING_BINARY", BinaryString = "BINARY_STRING",
 }
 
 /// A [`Function`] with its result type and the settings under which it was bound.
@@ -93,6 +94,10 @@ impl Builtin {
                     datetime::arithmetic(*function, a, b, returns, settings.zone)
                 }
             }
+            (
+                F::ConvertFrom | F::ConvertTo | F::ByteSubstr | F::StringBinary | F::BinaryString,
+                _,
+            ) => bytes::apply(self, args),
             (F::Power, [base, exponent]) => math::power(base, exponent, returns),
             (F::Negate, [value]) => math::negate(value),
             (F::Abs, [value]) => math::abs(value),

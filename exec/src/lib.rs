@@ -6,6 +6,7 @@
 
 mod arithmetic;
 mod broadcast_merge;
+pub mod bytes;
 pub mod calendar;
 mod cast;
 mod concat;

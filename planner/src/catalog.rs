@@ -12,7 +12,8 @@ use kiri_common::{Error, Result, SqlState};
 use kiri_connectors::{Entry, Workspace};
 
 use crate::Context;
-use crate::syntax::{folded, located};
+use crate::pg_catalog::CatalogSchema;
+use crate::syntax::folded;
 
 const SYS_TABLES: [&str; 2] = ["options", "version"];
 
@@ -20,19 +21,24 @@ const SYS_TABLES: [&str; 2] = ["options", "version"];
 pub enum Schema {
     Files(Workspace),
     Sys,
+    Catalog(CatalogSchema),
 }
 
 impl Schema {
     /// `tmp` is taken for `dfs.tmp`, as in Drill after `USE dfs`.
     pub fn named(name: &str) -> Option<Self> {
         let workspace = Workspace::named(name).or_else(|| Workspace::named(&format!("dfs.{name}")));
-        workspace.map(Self::Files).or(name.eq_ignore_ascii_case("sys").then_some(Self::Sys))
+        workspace
+            .map(Self::Files)
+            .or(name.eq_ignore_ascii_case("sys").then_some(Self::Sys))
+            .or_else(|| CatalogSchema::named(name).map(Self::Catalog))
     }
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Files(workspace) => workspace.name(),
             Self::Sys => "sys",
+            Self::Catalog(schema) => schema.name(),
         }
     }
 
@@ -51,10 +57,6 @@ impl Schema {
 }
 
 fn no_schema(name: &str) -> Error {
-    if matches!(name, "pg_catalog" | "information_schema") {
-        return Error::unsupported(format_args!("the schema {name}"))
-            .hint("Use SHOW TABLES, SHOW FILES and DESCRIBE.");
-    }
     Error::new(SqlState::INVALID_SCHEMA_NAME, format!("schema \"{name}\" does not exist"))
         .hint("SHOW SCHEMAS lists them.")
 }
@@ -75,11 +77,6 @@ pub fn candidates(name: &[Ident], search_path: &str) -> Result<Vec<(Schema, Stri
         .or_else(|| split(0, 1))
         .or_else(|| split(1, 1))
         .unwrap_or_else(|| (Schema::on_path(search_path), name));
-    if let [schema, _, ..] = path
-        && matches!(folded(schema).as_str(), "pg_catalog" | "information_schema")
-    {
-        return Err(located(no_schema(&folded(schema)), schema.span));
-    }
     if schemas.is_empty() {
         return Err(Error::new(SqlState::INVALID_SCHEMA_NAME, "no schema has been selected")
             .hint("Run USE dfs, or name the schema."));
@@ -96,9 +93,12 @@ pub fn candidates(name: &[Ident], search_path: &str) -> Result<Vec<(Schema, Stri
 pub fn writable(name: &[Ident], context: &Context) -> Result<(Workspace, String)> {
     match candidates(name, context.options.text(options::SEARCH_PATH))?.into_iter().next() {
         Some((Schema::Files(workspace), path)) => Ok((workspace, path)),
-        _ => Err(Error::new(
+        other => Err(Error::new(
             SqlState::INSUFFICIENT_PRIVILEGE,
-            "permission denied: the schema sys cannot be changed",
+            format!(
+                "permission denied: the schema {} cannot be changed",
+                other.map_or("", |(schema, _)| schema.name())
+            ),
         )),
     }
 }
@@ -164,7 +164,11 @@ pub fn current_schema(context: &Context) -> Result<Schema> {
 
 /// A workspace's views, and the files and folders that look like tables.
 pub fn table_names(schema: Schema, context: &Context) -> Result<Vec<String>> {
-    let Schema::Files(workspace) = schema else { return Ok(SYS_TABLES.map(String::from).to_vec()) };
+    let workspace = match schema {
+        Schema::Files(workspace) => workspace,
+        Schema::Sys => return Ok(SYS_TABLES.map(String::from).to_vec()),
+        Schema::Catalog(schema) => return Ok(schema.table_names()),
+    };
     let mut names: Vec<_> = context
         .storage
         .entries(workspace, "")?
@@ -198,8 +202,11 @@ pub fn current_schema_name(context: &Context) -> Option<String> {
 pub fn files(name: Option<&[Ident]>, context: &Context) -> Result<RecordBatch> {
     let (workspace, path) = match name.map_or_else(|| current_schema(context), Schema::find) {
         Ok(Schema::Files(workspace)) => (workspace, String::new()),
-        Ok(Schema::Sys) => {
-            return Err(Error::new(SqlState::WRONG_OBJECT_TYPE, "the schema sys has no files"));
+        Ok(other) => {
+            return Err(Error::new(
+                SqlState::WRONG_OBJECT_TYPE,
+                format!("the schema {} has no files", other.name()),
+            ));
         }
         Err(error) => writable(name.ok_or(error)?, context)?,
     };

@@ -9,7 +9,9 @@ mod context;
 mod document;
 mod estimate;
 mod explain;
+pub mod live;
 mod optimize;
+pub mod pg_catalog;
 mod physical;
 pub mod syntax;
 

@@ -1,11 +1,13 @@
 //! What the process is started with. A flag beats a `KIRI_*` variable, which beats the file.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{self, Path, PathBuf};
 
 use clap::Args;
 use clap::builder::BoolishValueParser;
 use kiri_common::{Error, Result, SqlState, parse_byte_size};
+use kiri_connectors::PluginConfig;
 use serde::{Deserialize, Deserializer, de};
 
 use crate::machine;
@@ -49,6 +51,14 @@ pub struct Flags {
     #[serde(alias = "read_only")]
     read_only: Option<bool>,
 
+    /// The ZooKeeper of an HBase cluster to query as the schema hbase
+    #[arg(long, global = true, env = "KIRI_HBASE", value_name = "HOST:PORT")]
+    hbase: Option<String>,
+
+    /// Storage plugins by name, which only the file can give.
+    #[arg(skip)]
+    storage: BTreeMap<String, PluginConfig>,
+
     /// A TOML file with these flags as its keys; its paths count from its own folder
     #[arg(long, global = true, env = "KIRI_CONFIG", value_name = "FILE")]
     #[serde(skip)]
@@ -68,12 +78,17 @@ impl Config {
             Some(limit) => limit,
             None => machine::memory()? / 100 * DEFAULT_MEMORY_PERCENT,
         };
+        let mut plugins = file.storage;
+        if let Some(zookeeper) = flags.hbase.or(file.hbase) {
+            plugins.insert("hbase".into(), PluginConfig::hbase(zookeeper));
+        }
         Ok(Self {
             engine: EngineConfig {
                 root: absolute(flags.root.or(file.root), ".")?,
                 data_dir: absolute(flags.data_dir.or(file.data_dir), ".kiri")?,
                 memory_limit,
                 read_only: flags.read_only.or(file.read_only).unwrap_or(false),
+                plugins,
             },
             host: flags.host.or(file.host).unwrap_or_else(|| "127.0.0.1".into()),
             port: flags.port.or(file.port).unwrap_or(DEFAULT_PORT),

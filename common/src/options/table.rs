@@ -60,6 +60,8 @@ options! {
         "How much of a text file one thread reads at a time.";
     HASH_DISTRIBUTE: bool = "store.partition.hash_distribute", Bool, "false", All,
         "PARTITION BY sends each key value to one writer, which gives fewer and larger files.";
+    HBASE_PUSHDOWN: bool = "store.hbase.pushdown", Bool, "true", All,
+        "Turns filters and limits on HBase tables into key ranges, Gets and server-side filters. Answers are the same either way.";
     JSON_ALL_TEXT: bool = "store.json.all_text_mode", Bool, "false", All,
         "Reads every JSON scalar as text, as written.";
     JSON_EXTENDED_TYPES: bool = "store.json.extended_types", Bool, "false", All,

@@ -118,7 +118,7 @@ proptest! {
         let dialect = Dialect { delimiter: b',', quote: b'"', escape, comment: comments.then_some(b'#'), terminator: b'\r' };
         let root = tempfile::tempdir().unwrap();
         std::fs::write(root.path().join("f.csv"), &text).unwrap();
-        let storage = Storage::new(root.path(), &root.path().join(".kiri")).unwrap();
+        let storage = Storage::new(root.path(), &root.path().join(".kiri"), &Default::default()).unwrap();
         let found = storage.list(Workspace::Root, "f.csv", &Activity::default()).unwrap().unwrap();
         let reader = FileReader::open(&storage, &found[0].file).unwrap();
         let expected = reference(&text, dialect);

@@ -1,19 +1,15 @@
-//! Scalar functions on numbers and text, and those that tell about the session.
-
-use std::sync::Arc;
+//! Scalar functions on numbers and text.
 
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::expr::ScalarFunction;
-use datafusion::logical_expr::{Expr, Operator, binary_expr};
-use kiri_common::{Result, options};
+use datafusion::logical_expr::{Operator, binary_expr};
+use kiri_common::Result;
 use kiri_exec::Function;
 use kiri_exec::types::{self, Family, NUMERIC, TEXT, decimal_for, digits};
 
 use super::call::no_function;
 use super::expr::used_repeatedly;
 use super::{Binder, Typed};
-use crate::catalog;
 
 /// Functions with fixed argument types, nearly all DataFusion's: our names, theirs, and a letter
 /// for each argument (text, integer, double, bytes). Those in upper case are optional.
@@ -72,6 +68,7 @@ impl Binder<'_> {
             Self::nested_function,
             Self::math_function,
             Self::general_function,
+            Self::bytes_function,
             Self::session_function,
             Self::listed_function,
         ];
@@ -292,47 +289,6 @@ impl Binder<'_> {
                 self.arithmetic(Function::Divide, digits, Typed::literal(2))?
             }
             ("pg_typeof" | "typeof", [value]) => Typed::text(value.type_name()),
-            _ => return Ok(None),
-        }))
-    }
-
-    fn session_function(&mut self, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
-        let context = self.context;
-        Ok(Some(match (name, args) {
-            ("version", []) => Typed::text(format!(
-                "PostgreSQL {} (Kiri {})",
-                context.options.text(options::SERVER_VERSION),
-                env!("CARGO_PKG_VERSION")
-            )),
-            ("current_user" | "session_user" | "current_role" | "user", []) => {
-                Typed::text(&context.user)
-            }
-            ("current_database" | "current_catalog", []) => Typed::text(&context.database),
-            ("current_schema", []) => {
-                Typed::literal(ScalarValue::Utf8View(catalog::current_schema_name(context)))
-            }
-            ("pg_backend_pid", []) => Typed::literal(context.pid),
-            ("current_setting", [option]) => {
-                let option = self.require(option.clone(), &TEXT, name)?;
-                let option = self.constant(&option, "a setting's name")?;
-                let value = option
-                    .try_as_str()
-                    .flatten()
-                    .map(options::find)
-                    .transpose()?
-                    .map(|option| context.options.show(option));
-                Typed::literal(ScalarValue::Utf8View(value))
-            }
-            ("pg_sleep", [seconds]) => {
-                let seconds = self.require(seconds.clone(), &DataType::Float64, name)?;
-                Typed::new(
-                    Expr::ScalarFunction(ScalarFunction::new_udf(
-                        Arc::new(kiri_exec::sleep(&context.activity)),
-                        vec![seconds.expr],
-                    )),
-                    TEXT,
-                )
-            }
             _ => return Ok(None),
         }))
     }

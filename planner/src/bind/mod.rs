@@ -7,6 +7,7 @@
 //! Only where [`decorrelate`] reads part of a plan twice do the copies share their names.
 
 mod aggregate;
+mod bytes;
 mod call;
 mod coerce;
 mod datetime;
@@ -14,13 +15,16 @@ mod decorrelate;
 mod expr;
 mod from;
 mod functions;
+mod hbase;
 mod label;
 mod listing;
 mod nested;
 mod operator;
+mod pg_catalog;
 mod query;
 mod scope;
 mod select;
+mod session;
 mod set_operation;
 mod sql_type;
 mod subquery;

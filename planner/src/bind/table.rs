@@ -19,7 +19,8 @@ use kiri_exec::types::TEXT;
 use super::scope::{Clause, Frame, Reach, Scope};
 use super::{Binder, Relation, Typed, projection, syntax_error};
 use crate::catalog::{self, Schema};
-use crate::syntax::{Statement, located, parse};
+use crate::pg_catalog::CatalogSchema;
+use crate::syntax::{Statement, folded, located, parse};
 
 pub(super) fn name_parts(name: &ast::ObjectName) -> Vec<Ident> {
     name.0.iter().filter_map(|part| part.as_ident().cloned()).collect()
@@ -29,7 +30,7 @@ pub(super) fn name_parts(name: &ast::ObjectName) -> Vec<Ident> {
 enum Found {
     Files(Table),
     View(String, View),
-    Rows(RecordBatch),
+    Bound(Box<Relation>),
 }
 
 impl Binder<'_> {
@@ -40,10 +41,22 @@ impl Binder<'_> {
         as_columns: bool,
     ) -> Result<Found> {
         let context = self.context;
+        // As in PostgreSQL, `pg_catalog` is searched first whatever the path says.
+        if let [bare] = name
+            && let Some(relation) = self.catalog_table(CatalogSchema::PgCatalog, &folded(bare))?
+        {
+            return Ok(Found::Bound(Box::new(relation)));
+        }
         let candidates = catalog::candidates(name, &self.search_path)?;
         for (schema, path) in &candidates {
             let found = match *schema {
-                Schema::Sys => catalog::sys_table(path, context)?.map(Found::Rows),
+                Schema::Sys => catalog::sys_table(path, context)?
+                    .map(|rows| self.rows(rows))
+                    .transpose()?
+                    .map(|rows| Found::Bound(Box::new(rows))),
+                Schema::Catalog(schema) => {
+                    self.catalog_table(schema, path)?.map(|rows| Found::Bound(Box::new(rows)))
+                }
                 Schema::Files(workspace) => {
                     match context.storage.view(workspace, path)?.filter(|_| arguments.is_empty()) {
                         Some(view) => Some(Found::View(
@@ -93,7 +106,7 @@ impl Binder<'_> {
         match self.find(name, arguments, as_columns).map_err(at_name)? {
             Found::Files(table) => self.scan(Arc::new(table)),
             Found::View(name, view) => self.view(name, &view).map_err(at_name),
-            Found::Rows(rows) => self.rows(rows),
+            Found::Bound(relation) => Ok(*relation),
         }
     }
 

@@ -1,5 +1,6 @@
 //! What all sessions of a process share.
 
+use std::collections::BTreeMap;
 use std::future::Future;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -7,7 +8,7 @@ use std::sync::Arc;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use kiri_common::options::SystemOptions;
 use kiri_common::{Error, Result, StateDir};
-use kiri_connectors::Storage;
+use kiri_connectors::{PluginConfig, Storage};
 use tokio::runtime::{Builder, Handle, Runtime};
 
 /// Planning, evaluating and dropping a statement recurse as deep as it may nest. Pages that are
@@ -19,6 +20,7 @@ pub struct EngineConfig {
     pub data_dir: PathBuf,
     pub memory_limit: usize,
     pub read_only: bool,
+    pub plugins: BTreeMap<String, PluginConfig>,
 }
 
 pub struct Engine {
@@ -32,7 +34,7 @@ pub struct Engine {
 
 impl Engine {
     pub fn open(config: EngineConfig) -> Result<Arc<Self>> {
-        let storage = Storage::new(&config.root, &config.data_dir)?;
+        let storage = Storage::new(&config.root, &config.data_dir, &config.plugins)?;
         let system = SystemOptions::new(StateDir::new(config.data_dir));
         // A data directory that cannot be read stops the start, not each statement.
         system.load()?;

@@ -1,0 +1,1 @@
+//! HBase tables, on a real server.

@@ -1,0 +1,1 @@
+//! Transactions, cursors, COPY, logins and TLS.
