@@ -44,7 +44,7 @@ impl Engine {
         let runtime = Builder::new_multi_thread()
             .thread_name("kiri-query")
             .thread_stack_size(STACK_BYTES)
-            .enable_time()
+            .enable_all()
             .build();
         let runtime = runtime.map_err(|error| Error::io("start the query threads", &error))?;
         if !config.read_only {
