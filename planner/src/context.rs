@@ -7,11 +7,16 @@ use datafusion::common::ScalarValue;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use kiri_common::options::Overrides;
 use kiri_common::{Activity, Options};
-use kiri_connectors::Storage;
+use kiri_connectors::{Storage, Writes};
+
+use crate::live::Server;
 
 #[derive(Clone)]
 pub struct Context {
     pub storage: Arc<Storage>,
+    /// The session's temporary tables, and what its transaction has written so far.
+    pub writes: Writes,
+    pub server: Arc<dyn Server>,
     pub runtime: Arc<RuntimeEnv>,
     pub activity: Arc<Activity>,
     /// The values in force: `session` over `system` over the defaults.
@@ -19,6 +24,7 @@ pub struct Context {
     pub system: Overrides,
     pub session: Overrides,
     pub user: String,
+    pub admin: bool,
     pub database: String,
     pub pid: i32,
     /// What `now()` gives, in microseconds since 1970.

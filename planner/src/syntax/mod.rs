@@ -4,12 +4,20 @@
 mod grammar;
 mod lexer;
 mod parser;
+mod reader;
+mod session;
+mod settings;
+mod tables;
+mod transaction;
 
 use datafusion::sql::sqlparser::ast::{Expr, Ident, Query, TableFactor};
 use datafusion::sql::sqlparser::tokenizer::Span;
 use kiri_common::Error;
 pub use lexer::{is_complete, too_complex};
-pub use parser::parse;
+pub use parser::{parse, parse_with_texts};
+pub use session::Discard;
+pub use tables::*;
+pub use transaction::{Modes, TransactionStatement};
 
 /// A dotted name.
 pub type Name = Vec<Ident>;
@@ -20,13 +28,7 @@ pub enum Statement {
     Explain(ExplainStyle, Box<Statement>),
     /// `EXECUTE PLAN '<json>'`.
     ExecutePlan(String),
-    CreateTable(CreateTable),
-    CreateView(CreateView),
-    Drop {
-        kind: ObjectKind,
-        names: Vec<Name>,
-        if_exists: bool,
-    },
+    Table(TableStatement),
     /// No table means every table in the current schema.
     Analyze {
         table: Option<Box<TableFactor>>,
@@ -44,17 +46,10 @@ pub enum Statement {
     Show(Option<String>),
     Use(Name),
     List(Listing, Option<RowFilter>),
-    Begin,
-    /// `SET TRANSACTION`, or with `lasting`, `SET SESSION CHARACTERISTICS`.
-    SetTransaction {
-        read_only: Option<bool>,
-        lasting: bool,
-    },
-    Commit,
-    Rollback,
+    Transaction(TransactionStatement),
     /// No name means all prepared statements.
     Deallocate(Option<String>),
-    DiscardAll,
+    Discard(Discard),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,32 +65,6 @@ pub enum Attributes {
     None,
     Usual,
     All,
-}
-
-#[derive(Debug)]
-pub struct CreateTable {
-    pub name: Name,
-    pub columns: Vec<Ident>,
-    pub partition_by: Vec<Ident>,
-    pub if_not_exists: bool,
-    pub query: Box<Query>,
-}
-
-#[derive(Debug)]
-pub struct CreateView {
-    pub name: Name,
-    pub columns: Vec<Ident>,
-    pub or_replace: bool,
-    pub if_not_exists: bool,
-    pub query: Box<Query>,
-    /// The query as it was written.
-    pub sql: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ObjectKind {
-    Table,
-    View,
 }
 
 /// How an option is set, which decides how long it lasts and how the statement answers.

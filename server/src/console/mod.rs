@@ -88,7 +88,6 @@ enum Outcome {
 
 struct Console {
     session: Session,
-    canceller: Arc<Canceller>,
     format: Format,
     interactive: bool,
 }
@@ -101,23 +100,19 @@ impl Console {
         interactive: bool,
     ) -> Result<Self> {
         let user = std::env::var("USER").unwrap_or_else(|_| "kiri".into());
-        let identity = Identity { user, database: "kiri".into(), pid: process::id().cast_signed() };
-        let canceller = Arc::default();
+        let identity = Identity { user, database: "kiri".into(), admin: true, client: None };
+        let session = Session::new(Arc::clone(engine), identity);
+        let canceller = Arc::clone(&session.backend().canceller);
         let _context = runtime.enter();
         let interrupts = signal(SignalKind::interrupt())
             .map_err(|error| Error::io("watch for Ctrl-C", &error))?;
-        runtime.spawn(cancel_on(interrupts, Arc::clone(&canceller), interactive));
-        Ok(Self {
-            session: Session::new(Arc::clone(engine), identity),
-            canceller,
-            format,
-            interactive,
-        })
+        runtime.spawn(cancel_on(interrupts, canceller, interactive));
+        Ok(Self { session, format, interactive })
     }
 
     /// Runs the statements of `sql` up to the first error, and reports that.
     async fn run(&mut self, sql: &str) -> Outcome {
-        self.canceller.reset();
+        self.session.backend().canceller.reset();
         match self.run_all(sql).await {
             Ok(()) => Outcome::Done,
             Err(error) if screen::is_closed(&error) => Outcome::OutputClosed,
@@ -130,19 +125,16 @@ impl Console {
     }
 
     async fn run_all(&mut self, sql: &str) -> Result<()> {
-        for statement in self.watch()?.run(self.session.parse(sql)).await? {
-            let watch = self.watch()?;
+        for statement in self.session.watch().run(self.session.parse(sql)).await? {
+            let watch = self.session.watch();
             let mut screen =
                 Screen::new(self.interactive.then(|| Progress::start(watch.activity())));
             let outcome = watch.run(self.print(&statement, &watch, &mut screen)).await;
             screen.notices(watch.take_notices());
             outcome?;
+            self.session.finish(watch.activity()).await?;
         }
         Ok(())
-    }
-
-    fn watch(&self) -> Result<Watch> {
-        Ok(Watch::new(&self.session.options()?, &self.canceller))
     }
 
     async fn print(

@@ -6,10 +6,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
-use kiri_common::options::SystemOptions;
 use kiri_common::{Error, Result, StateDir};
 use kiri_connectors::{PluginConfig, Storage};
 use tokio::runtime::{Builder, Handle, Runtime};
+
+use super::backend::Backends;
+use super::system::System;
 
 /// Planning, evaluating and dropping a statement recurse as deep as it may nest. Pages that are
 /// never touched cost nothing.
@@ -25,7 +27,8 @@ pub struct EngineConfig {
 
 pub struct Engine {
     pub(super) storage: Arc<Storage>,
-    pub(super) system: SystemOptions,
+    pub(super) system: System,
+    pub backends: Backends,
     pub(super) environment: Arc<RuntimeEnv>,
     pub(super) read_only: bool,
     handle: Handle,
@@ -35,9 +38,7 @@ pub struct Engine {
 impl Engine {
     pub fn open(config: EngineConfig) -> Result<Arc<Self>> {
         let storage = Storage::new(&config.root, &config.data_dir, &config.plugins)?;
-        let system = SystemOptions::new(StateDir::new(config.data_dir));
-        // A data directory that cannot be read stops the start, not each statement.
-        system.load()?;
+        let system = System::open(StateDir::new(config.data_dir))?;
         let environment = RuntimeEnvBuilder::new()
             .with_memory_pool(kiri_exec::memory_pool(config.memory_limit))
             .build_arc()?;
@@ -54,6 +55,7 @@ impl Engine {
         Ok(Arc::new(Self {
             storage,
             system,
+            backends: Backends::default(),
             environment,
             read_only: config.read_only,
             handle: runtime.handle().clone(),

@@ -3,52 +3,57 @@
 //! Statements that only change the session run right here. The rest go to the [`Engine`]'s own
 //! threads, so that no query can delay a login or a cancel.
 
+mod backend;
 mod engine;
+mod live;
 mod run;
 mod settings;
 mod statistics;
 mod stream;
+mod system;
+mod transaction;
 
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, SchemaRef};
+pub use backend::{Backend, Identity};
 use datafusion::common::ScalarValue;
 pub use engine::{Engine, EngineConfig, STACK_BYTES};
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use kiri_common::options::Overrides;
 use kiri_common::{Activity, Error, Options, Result, SqlState};
+use kiri_connectors::Writes;
 use kiri_exec::Settings;
 use kiri_exec::calendar::Zone;
 pub use kiri_planner::is_complete;
-use kiri_planner::syntax::{self, ExplainStyle};
+use kiri_planner::syntax::{self, Discard};
 use kiri_planner::{Context, Parameters};
+pub use transaction::TransactionStatus;
 
-pub struct Statement(syntax::Statement);
+use self::settings::Layers;
+use self::transaction::Transaction;
+use crate::watch::Watch;
+
+pub struct Statement {
+    syntax: Arc<syntax::Statement>,
+    text: Arc<str>,
+}
 
 impl Statement {
+    pub fn text(&self) -> &Arc<str> {
+        &self.text
+    }
+
     /// Which of the protocol's prepared statements this one removes: a named one, or all.
     pub fn deallocates(&self) -> Option<Option<&str>> {
-        match &self.0 {
+        match &*self.syntax {
             syntax::Statement::Deallocate(name) => Some(name.as_deref()),
-            syntax::Statement::DiscardAll => Some(None),
+            syntax::Statement::Discard(Discard::All) => Some(None),
             _ => None,
         }
     }
-}
-
-pub struct Identity {
-    pub user: String,
-    pub database: String,
-    pub pid: i32,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum TransactionStatus {
-    Idle,
-    Open,
-    Failed,
 }
 
 pub struct Description {
@@ -90,74 +95,56 @@ impl Response {
     }
 }
 
-/// A transaction holds only settings, since statements that write do not run inside one.
-struct Transaction {
-    failed: bool,
-    started: i64,
-    /// The session's options as a rollback leaves them.
-    before: Overrides,
-    /// What `SET LOCAL` has set.
-    local: Overrides,
-}
-
 pub struct Session {
     engine: Arc<Engine>,
-    identity: Identity,
-    overrides: Overrides,
+    backend: Arc<Backend>,
+    system: Arc<Overrides>,
     /// What the client asked for on connecting, to which `RESET` goes back.
     initial: Overrides,
+    layers: Layers,
+    options: Options,
     transaction: Option<Transaction>,
-    /// Whether `SET SESSION CHARACTERISTICS` has made every transaction read-only.
-    read_only: bool,
-}
-
-/// The error for anything but the end of a transaction that has failed.
-pub fn transaction_aborted() -> Error {
-    Error::new(
-        SqlState::IN_FAILED_SQL_TRANSACTION,
-        "current transaction is aborted, commands ignored until end of transaction block",
-    )
+    writes: Writes,
 }
 
 fn now() -> i64 {
     chrono::Utc::now().timestamp_micros()
 }
 
-/// The command that a statement would write with, if it writes.
-fn writing_command(statement: &syntax::Statement) -> Option<&'static str> {
-    use syntax::Statement as S;
-    match statement {
-        S::CreateTable(_) => Some("CREATE TABLE AS"),
-        S::CreateView(_) => Some("CREATE VIEW"),
-        S::Drop { kind: syntax::ObjectKind::Table, .. } => Some("DROP TABLE"),
-        S::Drop { kind: syntax::ObjectKind::View, .. } => Some("DROP VIEW"),
-        S::Set { level: syntax::Level::AlterSystem, .. } => Some("ALTER SYSTEM"),
-        S::Explain(ExplainStyle::Postgres { analyze: true, .. }, inner) => writing_command(inner),
-        _ => None,
-    }
-}
-
 impl Session {
     pub fn new(engine: Arc<Engine>, identity: Identity) -> Self {
-        Self {
-            engine,
-            identity,
-            overrides: Overrides::new(),
+        let mut session = Self {
+            backend: engine.backends.add(&engine, identity),
+            system: engine.system.latest(),
             initial: Overrides::new(),
+            layers: Layers::default(),
+            options: Options::default(),
             transaction: None,
-            read_only: false,
-        }
+            writes: Writes::new(&engine.storage),
+            engine,
+        };
+        session.settle_options();
+        session
     }
 
-    pub async fn parse(&self, sql: &str) -> Result<Vec<Arc<Statement>>> {
+    pub fn backend(&self) -> &Arc<Backend> {
+        &self.backend
+    }
+
+    /// The watch for a statement that is about to start.
+    pub fn watch(&self) -> Watch {
+        Watch::new(&self.options, &self.backend.canceller)
+    }
+
+    /// Tells whoever looks at `pg_stat_activity` that the session waits for its client.
+    pub fn show_waiting(&self) {
+        self.backend.show_waiting(self.transaction_status());
+    }
+
+    pub async fn parse(&mut self, sql: &str) -> Result<Vec<Arc<Statement>>> {
+        self.refresh()?;
         let sql = sql.to_owned();
-        let parse = async move {
-            Ok(kiri_planner::parse(&sql)?
-                .into_iter()
-                .map(|statement| Arc::new(Statement(statement)))
-                .collect())
-        };
-        self.engine.run(parse).await
+        self.engine.run(async move { parse(&sql) }).await
     }
 
     /// The types of a statement's parameters and the columns of its result, without running it.
@@ -167,10 +154,10 @@ impl Session {
         declared: &[Option<DataType>],
         activity: &Arc<Activity>,
     ) -> Result<Description> {
-        self.check_not_failed(&statement.0)?;
+        self.check_not_failed(Some(&statement.syntax))?;
         let (context, statement, declared) =
-            (self.context(activity)?, Arc::clone(statement), declared.to_vec());
-        self.engine.run(async move { run::describe(&statement.0, declared, &context) }).await
+            (self.context(activity), Arc::clone(&statement.syntax), declared.to_vec());
+        self.engine.run(async move { run::describe(&statement, declared, &context) }).await
     }
 
     pub async fn execute(
@@ -179,11 +166,23 @@ impl Session {
         parameters: Vec<ScalarValue>,
         activity: &Arc<Activity>,
     ) -> Result<Response> {
+        self.take_requested_settings();
+        self.perform(statement, parameters, activity).await
+    }
+
+    /// Every statement passes through here once.
+    async fn perform(
+        &mut self,
+        statement: &Statement,
+        parameters: Vec<ScalarValue>,
+        activity: &Arc<Activity>,
+    ) -> Result<Response> {
         use syntax::Statement as S;
-        self.check_not_failed(&statement.0)?;
-        self.check_may_write(&statement.0)?;
-        let context = self.context(activity)?;
-        match &statement.0 {
+        let context = self.context(activity);
+        self.backend.show_running(&statement.text, context.now);
+        self.check_not_failed(Some(&statement.syntax))?;
+        self.check_may_write(&statement.syntax, &context)?;
+        match &*statement.syntax {
             S::Set { level, name, value } => {
                 self.set(*level, name.as_deref(), value.as_deref(), &context)
             }
@@ -192,130 +191,79 @@ impl Session {
                 "SHOW",
                 Some(settings::show(name.as_deref(), &context.options)?),
             )),
-            S::Begin if self.transaction.is_some() => {
-                activity.notice("there is already a transaction in progress");
-                Ok(Response::done("BEGIN"))
-            }
-            S::Begin => {
-                self.transaction = Some(Transaction {
-                    failed: false,
-                    started: now(),
-                    before: self.overrides.clone(),
-                    local: Overrides::new(),
-                });
-                Ok(Response::done("BEGIN"))
-            }
-            S::SetTransaction { read_only, lasting } => {
-                self.read_only = read_only.filter(|_| *lasting).unwrap_or(self.read_only);
-                Ok(Response::done("SET"))
-            }
-            S::Commit | S::Rollback => {
-                Ok(self.end_transaction(matches!(statement.0, S::Commit), activity))
-            }
+            S::Transaction(statement) => self.control(statement, activity).await,
             S::Deallocate(name) => {
                 Ok(Response::done(if name.is_some() { "DEALLOCATE" } else { "DEALLOCATE ALL" }))
             }
-            S::DiscardAll => {
-                (self.overrides, self.read_only) = (self.initial.clone(), false);
-                Ok(Response::done("DISCARD ALL"))
-            }
+            S::Discard(what) => self.discard(*what),
             _ => {
-                let statement = Arc::clone(statement);
+                self.transaction.iter_mut().for_each(|transaction| transaction.has_queried = true);
+                let statement = Arc::clone(&statement.syntax);
                 self.engine
                     .run(async move {
-                        run::execute(&statement.0, Parameters::Values(parameters), &context).await
+                        run::execute(&statement, Parameters::Values(parameters), &context).await
                     })
                     .await
             }
         }
     }
 
-    fn end_transaction(&mut self, commit: bool, activity: &Activity) -> Response {
-        let kept = match self.transaction.take() {
-            None => {
-                activity.notice("there is no transaction in progress");
-                commit
+    /// There are no cached plans and no sequences to forget.
+    fn discard(&mut self, what: Discard) -> Result<Response> {
+        Ok(Response::done(match what {
+            Discard::All if self.transaction_status() != TransactionStatus::Idle => {
+                let message = "DISCARD ALL cannot run inside a transaction block";
+                return Err(Error::new(SqlState::ACTIVE_SQL_TRANSACTION, message));
             }
-            Some(transaction) if commit && !transaction.failed => true,
-            Some(transaction) => {
-                self.overrides = transaction.before;
-                false
+            Discard::All => {
+                self.reset_all();
+                self.writes.discard_temporary();
+                "DISCARD ALL"
             }
-        };
-        Response::done(if kept { "COMMIT" } else { "ROLLBACK" })
-    }
-
-    fn check_not_failed(&self, statement: &syntax::Statement) -> Result<()> {
-        if self.transaction_status() != TransactionStatus::Failed
-            || matches!(statement, syntax::Statement::Commit | syntax::Statement::Rollback)
-        {
-            return Ok(());
-        }
-        Err(transaction_aborted())
-    }
-
-    fn check_may_write(&self, statement: &syntax::Statement) -> Result<()> {
-        let read_only = |command, what| {
-            Error::new(
-                SqlState::READ_ONLY_SQL_TRANSACTION,
-                format!("cannot execute {command} in a read-only {what}"),
-            )
-        };
-        let analyzes = matches!(statement, syntax::Statement::Analyze { .. }).then_some("ANALYZE");
-        match (writing_command(statement), analyzes) {
-            (Some(command), _) | (_, Some(command)) if self.engine.read_only => {
-                Err(read_only(command, "server"))
+            Discard::Temporary => {
+                self.writes.discard_temporary();
+                "DISCARD TEMP"
             }
-            (Some(command), _) if self.read_only => Err(read_only(command, "transaction")),
-            // A rollback could not undo it.
-            (Some(command), _) if self.transaction.is_some() => {
-                Err(Error::unsupported(format_args!("{command} inside a transaction block"))
-                    .hint("Run it outside BEGIN, or turn the driver's autocommit on."))
-            }
-            _ => Ok(()),
-        }
+            Discard::Plans => "DISCARD PLANS",
+            Discard::Sequences => "DISCARD SEQUENCES",
+        }))
     }
 
-    fn session_overrides(&self) -> Overrides {
-        let local = self.transaction.iter().flat_map(|transaction| &transaction.local);
-        self.overrides.iter().chain(local).map(|(name, value)| (*name, value.clone())).collect()
+    pub fn check_usable(&self) -> Result<()> {
+        self.check_not_failed(None)
     }
 
-    pub fn options(&self) -> Result<Options> {
-        Ok(Options::default().with(&self.engine.system.load()?).with(&self.session_overrides()))
-    }
-
-    fn context(&self, activity: &Arc<Activity>) -> Result<Context> {
-        let (system, session) = (self.engine.system.load()?, self.session_overrides());
-        let options = Options::default().with(&system).with(&session);
-        Ok(Context {
+    fn context(&self, activity: &Arc<Activity>) -> Context {
+        let identity = &self.backend.identity;
+        Context {
             storage: Arc::clone(&self.engine.storage),
+            writes: self.writes.for_statement(),
+            server: Arc::clone(&self.backend) as _,
             runtime: Arc::clone(&self.engine.environment),
             activity: Arc::clone(activity),
-            options,
-            system,
-            session,
-            user: self.identity.user.clone(),
-            database: self.identity.database.clone(),
-            pid: self.identity.pid,
+            options: self.options.clone(),
+            system: Overrides::clone(&self.system),
+            session: self.layers.merged(),
+            user: identity.user.clone(),
+            admin: identity.admin,
+            database: identity.database.clone(),
+            pid: self.backend.pid,
             now: self.transaction.as_ref().map_or_else(now, |transaction| transaction.started),
-        })
-    }
-
-    pub fn transaction_status(&self) -> TransactionStatus {
-        match &self.transaction {
-            None => TransactionStatus::Idle,
-            Some(transaction) if transaction.failed => TransactionStatus::Failed,
-            Some(_) => TransactionStatus::Open,
         }
     }
+}
 
-    /// Tells the session that its client was sent an error, which fails an open transaction.
-    pub fn note_failure(&mut self) {
-        if let Some(transaction) = &mut self.transaction {
-            transaction.failed = true;
-        }
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.engine.backends.remove(self.backend.pid);
     }
+}
+
+fn parse(sql: &str) -> Result<Vec<Arc<Statement>>> {
+    let statement = |(syntax, text): (_, &str)| {
+        Arc::new(Statement { syntax: Arc::new(syntax), text: text.into() })
+    };
+    Ok(syntax::parse_with_texts(sql)?.into_iter().map(statement).collect())
 }
 
 fn zone_of(context: &Context) -> Result<Zone> {

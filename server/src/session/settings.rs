@@ -4,14 +4,51 @@ use std::sync::Arc;
 
 use arrow::array::{BooleanArray, RecordBatch};
 use datafusion::sql::sqlparser::ast::Ident;
-use kiri_common::options::{self, Definition, Value};
-use kiri_common::{Options, Result};
+use kiri_common::options::{self, Definition, Key, Overrides, Value};
+use kiri_common::{Activity, Error, Options, Result, SqlState};
 use kiri_exec::calendar::Zone;
 use kiri_planner::Context;
 use kiri_planner::catalog::{self, Schema, rows, texts};
-use kiri_planner::syntax::{Level, folded};
+use kiri_planner::syntax::{Level, Modes, folded};
 
+use super::backend::RequestedSetting;
 use super::{Response, Session};
+
+/// The modes of a transaction, each with the option that it starts from.
+const MODES: [(Key<String>, Key<String>); 3] = [
+    (options::TRANSACTION_ISOLATION, options::DEFAULT_ISOLATION),
+    (options::TRANSACTION_READ_ONLY, options::DEFAULT_READ_ONLY),
+    (options::TRANSACTION_DEFERRABLE, options::DEFAULT_DEFERRABLE),
+];
+
+/// What a session has set, each layer over the one before.
+#[derive(Clone, Default, PartialEq)]
+pub(super) struct Layers {
+    pub session: Overrides,
+    /// What `SET LOCAL` has set.
+    pub local: Overrides,
+    /// The modes of the transaction, once they may differ from those of the next.
+    pub modes: Overrides,
+}
+
+impl Layers {
+    pub fn end_transaction(&mut self) {
+        self.local.clear();
+        self.modes.clear();
+    }
+
+    pub fn merged(&self) -> Overrides {
+        self.session.iter().chain(&self.local).map(|(name, value)| (*name, value.clone())).collect()
+    }
+}
+
+pub(super) fn is_mode(option: &Definition) -> bool {
+    MODES.iter().any(|(mode, _)| mode.definition().name == option.name)
+}
+
+fn entry(key: Key<String>, text: &str) -> (&'static str, Value) {
+    (key.definition().name, Value::Text(text.to_owned()))
+}
 
 /// Drill's answer to a statement that has no rows of its own, unless it is turned off.
 pub(super) fn status(ok: bool, summary: &str, options: &Options) -> Result<Option<RecordBatch>> {
@@ -34,7 +71,7 @@ pub(super) fn show(name: Option<&str>, options: &Options) -> Result<RecordBatch>
     ])
 }
 
-fn parse(option: &Definition, text: &str) -> Result<Value> {
+pub(super) fn parse(option: &Definition, text: &str) -> Result<Value> {
     option.check_settable()?;
     if option.name == options::TIME_ZONE.definition().name {
         Zone::parse_setting(text)?;
@@ -43,12 +80,148 @@ fn parse(option: &Definition, text: &str) -> Result<Value> {
 }
 
 impl Session {
-    /// Applies a parameter of the startup message.
-    pub fn set_at_startup(&mut self, name: &str, value: &str) -> Result<()> {
-        let option = options::find(name)?;
-        let value = parse(option, value)?;
-        self.initial.insert(option.name, value.clone());
-        self.overrides.insert(option.name, value);
+    /// The values in force, as of the last [`Self::refresh`].
+    pub fn options(&self) -> &Options {
+        &self.options
+    }
+
+    /// Takes in what any process has changed with `ALTER SYSTEM`.
+    pub fn refresh(&mut self) -> Result<()> {
+        let system = self.engine.system.current()?;
+        if !Arc::ptr_eq(&system, &self.system) {
+            self.fix_modes();
+            self.system = system;
+            self.settle_options();
+        }
+        Ok(())
+    }
+
+    pub(super) fn change_layers(&mut self, change: impl FnOnce(&mut Layers)) {
+        let before = self.layers.clone();
+        change(&mut self.layers);
+        if self.layers != before {
+            self.settle_options();
+        }
+    }
+
+    /// Works the options out anew. They are read far more often than they change.
+    pub(super) fn settle_options(&mut self) {
+        let set = Options::default().with(&self.system).with(&self.layers.merged());
+        let identity = &self.backend.identity;
+        let mut derived =
+            Overrides::from(MODES.map(|(mode, default)| entry(mode, set.text(default))));
+        derived.extend(self.layers.modes.clone());
+        derived.extend([
+            entry(options::SESSION_AUTHORIZATION, &identity.user),
+            entry(options::IS_SUPERUSER, if identity.admin { "on" } else { "off" }),
+        ]);
+        if self.engine.read_only {
+            derived.extend(
+                [options::DEFAULT_READ_ONLY, options::TRANSACTION_READ_ONLY]
+                    .map(|key| entry(key, "on")),
+            );
+        }
+        self.options = set.with(&derived);
+        self.options
+            .text(options::APPLICATION_NAME)
+            .clone_into(&mut self.backend.status.lock().application);
+    }
+
+    /// Keeps an open transaction's modes from following a change of their defaults.
+    fn fix_modes(&mut self) {
+        if self.transaction.is_some() {
+            self.layers.modes = MODES
+                .map(|(mode, _)| {
+                    (mode.definition().name, Value::Text(self.options.show(mode.definition())))
+                })
+                .into();
+        }
+    }
+
+    /// Applies the parameters of the startup message.
+    pub fn set_at_startup(&mut self, settings: &[(String, String)]) -> Result<()> {
+        for (name, value) in settings {
+            let option = options::find(name)?;
+            self.initial.insert(option.name, parse(option, value)?);
+        }
+        self.reset_all();
+        self.refresh()
+    }
+
+    pub(super) fn reset_all(&mut self) {
+        self.fix_modes();
+        let session = self.initial.clone();
+        self.change_layers(|layers| (layers.session, layers.local) = (session, Overrides::new()));
+    }
+
+    /// Applies the calls of `set_config` that the last statement made.
+    pub fn take_requested_settings(&mut self) {
+        for RequestedSetting { option, value, local } in self.backend.take_requested_settings() {
+            self.assign(option, value, local);
+        }
+    }
+
+    /// No `value` is the one that the session began with.
+    fn assign(&mut self, option: &'static Definition, value: Option<Value>, local: bool) {
+        let value = value.or_else(|| self.initial.get(option.name).cloned());
+        self.fix_modes();
+        if !local {
+            self.change_layers(|layers| {
+                layers.local.remove(option.name);
+                match value {
+                    Some(value) => layers.session.insert(option.name, value),
+                    None => layers.session.remove(option.name),
+                };
+            });
+        } else if self.transaction.is_some() {
+            let value = value.or_else(|| self.system.get(option.name).cloned());
+            let value = value.or_else(|| option.parse(option.default).ok());
+            self.change_layers(|layers| {
+                layers.local.extend(value.map(|value| (option.name, value)))
+            });
+        }
+    }
+
+    /// `prefix` is `default_` for the modes of later transactions.
+    pub(super) fn set_modes(
+        &mut self,
+        modes: &Modes,
+        prefix: &str,
+        activity: &Activity,
+    ) -> Result<()> {
+        for (name, text) in modes {
+            let option = options::find(&format!("{prefix}{name}"))?;
+            let value = Some(parse(option, text)?);
+            if is_mode(option) {
+                self.set_mode(option, value, activity)?
+            } else {
+                self.assign(option, value, false)
+            }
+        }
+        Ok(())
+    }
+
+    fn set_mode(
+        &mut self,
+        option: &'static Definition,
+        value: Option<Value>,
+        activity: &Activity,
+    ) -> Result<()> {
+        let Some(transaction) = &self.transaction else {
+            activity.notice("SET TRANSACTION can only be used in transaction blocks");
+            return Ok(());
+        };
+        let value = value.map_or_else(|| option.parse(option.default), Ok)?;
+        let forbids_writing =
+            (option.name, value.clone()) == entry(options::TRANSACTION_READ_ONLY, "on");
+        if transaction.has_queried
+            && !forbids_writing
+            && option.show(&value) != self.options.show(option)
+        {
+            let message = format!("{} must be set before any query", option.name);
+            return Err(Error::new(SqlState::ACTIVE_SQL_TRANSACTION, message));
+        }
+        self.change_layers(|layers| _ = layers.modes.insert(option.name, value));
         Ok(())
     }
 
@@ -61,34 +234,40 @@ impl Session {
         context: &Context,
     ) -> Result<Response> {
         let option = name.map(options::find).transpose()?;
-        option.map(Definition::check_settable).transpose()?;
-        let value = option.zip(value).map(|(option, text)| parse(option, text)).transpose()?;
-        match (level, option, &mut self.transaction) {
-            (Level::AlterSystem, Some(option), _) => {
-                self.engine.system.set(option, value.as_ref())?
+        // Pools ask for the user that a session has anyway.
+        let changes_nothing = option
+            .is_some_and(|option| option.name == options::SESSION_AUTHORIZATION.definition().name)
+            && value.is_none_or(|user| user == context.user);
+        let parsed = |option: &Definition| {
+            option.check_settable()?;
+            value.map(|text| parse(option, text)).transpose()
+        };
+        match (level, option) {
+            _ if changes_nothing => {}
+            (Level::AlterSystem, Some(option)) if is_mode(option) => {
+                let message = format!("parameter \"{}\" cannot be changed", option.name);
+                return Err(Error::new(SqlState::CANT_CHANGE_RUNTIME_PARAM, message)
+                    .hint(format!("Set default_{}.", option.name)));
             }
-            (Level::AlterSystem, None, _) => self.engine.system.reset_all()?,
-            (Level::SetLocal, Some(option), Some(transaction)) => {
-                transaction
-                    .local
-                    .insert(option.name, value.map_or_else(|| option.parse(option.default), Ok)?);
+            (Level::AlterSystem, _) => {
+                match option {
+                    Some(option) => {
+                        self.engine.system.store.set(option, parsed(option)?.as_ref())?
+                    }
+                    None => self.engine.system.store.reset_all()?,
+                }
+                self.refresh()?;
             }
-            (Level::SetLocal, ..) => {
-                context.activity.notice("SET LOCAL can only be used in transaction blocks")
+            (_, Some(option)) if is_mode(option) => {
+                self.set_mode(option, parsed(option)?, &context.activity)?
             }
-            (_, Some(option), transaction) => {
-                transaction
-                    .iter_mut()
-                    .for_each(|transaction| _ = transaction.local.remove(option.name));
-                match value.or_else(|| self.initial.get(option.name).cloned()) {
-                    Some(value) => self.overrides.insert(option.name, value),
-                    None => self.overrides.remove(option.name),
-                };
+            (_, Some(option)) => {
+                self.assign(option, parsed(option)?, level == Level::SetLocal);
+                if level == Level::SetLocal && self.transaction.is_none() {
+                    context.activity.notice("SET LOCAL can only be used in transaction blocks");
+                }
             }
-            (_, None, transaction) => {
-                transaction.iter_mut().for_each(|transaction| transaction.local.clear());
-                self.overrides = self.initial.clone();
-            }
+            (_, None) => self.reset_all(),
         }
         // The answer follows the options from before, since that is how it was described.
         let updated = || {

@@ -20,14 +20,18 @@ use super::output::Output;
 use super::startup::{self, Opening};
 use super::{Server, connection_lost};
 use crate::session::{Engine, Response, Session, Statement, TransactionStatus};
-use crate::watch::{Canceller, Watch};
+use crate::watch::Watch;
 
 /// How long a client may take to introduce itself, and to take a last error.
 const STARTUP_PATIENCE: Duration = Duration::from_secs(60);
 const FAREWELL_PATIENCE: Duration = Duration::from_secs(1);
 
 /// The options whose values the client is kept told of.
-const REPORTED: [Key<String>; 9] = [
+const REPORTED: [Key<String>; 13] = [
+    options::DEFAULT_READ_ONLY,
+    options::IN_HOT_STANDBY,
+    options::IS_SUPERUSER,
+    options::SESSION_AUTHORIZATION,
     options::APPLICATION_NAME,
     options::CLIENT_ENCODING,
     options::CONFORMING_STRINGS,
@@ -47,7 +51,6 @@ pub struct Connection<'a> {
     pub portals: HashMap<String, Portal>,
     /// The text that the message in hand is about, into which an error's location points.
     pub sql: Option<Arc<str>>,
-    canceller: Arc<Canceller>,
     reported: [Option<String>; REPORTED.len()],
     /// An extended-protocol message has failed, so all is ignored up to the next Sync.
     skipping: bool,
@@ -56,10 +59,11 @@ pub struct Connection<'a> {
 pub async fn serve(socket: TcpStream, server: Arc<Server>) {
     // Replies are gathered before they are written, so the kernel has nothing to gain by waiting.
     _ = socket.set_nodelay(true);
+    let client = socket.peer_addr().ok();
     let (reader, writer) = socket.into_split();
     let (mut input, mut output) = (Input::new(reader), Output::new(writer));
     let outcome = tokio::select! {
-        outcome = converse(&mut input, &mut output, &server) => outcome,
+        outcome = converse(&mut input, &mut output, client, &server) => outcome,
         () = server.shutdown.cancelled() => {
             Err(Error::new(SqlState::ADMIN_SHUTDOWN, "terminating connection due to administrator command"))
         }
@@ -74,28 +78,32 @@ pub async fn serve(socket: TcpStream, server: Arc<Server>) {
 }
 
 /// An error from here ends the connection. Dropping the future stops all of its statements.
-async fn converse(input: &mut Input, output: &mut Output, server: &Server) -> Result<()> {
+async fn converse(
+    input: &mut Input,
+    output: &mut Output,
+    client: Option<std::net::SocketAddr>,
+    server: &Server,
+) -> Result<()> {
     let opening = timeout(STARTUP_PATIENCE, startup::negotiate(input, output)).await;
     let login = match opening.map_err(|_| connection_lost())?? {
         Opening::Login(login) => login,
         Opening::Cancel { pid, secret } => {
-            server.keys.cancel(pid, secret);
+            server.engine.backends.cancel(pid, secret);
             return Ok(());
         }
     };
-    let key = server.keys.issue();
     let mut connection = Connection {
         engine: &server.engine,
-        session: login.admit(&server.engine, key.pid, output)?,
+        session: login.admit(&server.engine, client, output)?,
         output,
         statements: HashMap::new(),
         portals: HashMap::new(),
         sql: None,
-        canceller: Arc::clone(&key.canceller),
         reported: Default::default(),
         skipping: false,
     };
-    connection.report_options()?;
+    connection.report_options();
+    let key = Arc::clone(connection.session.backend());
     connection.output.send(BackendKeyData::new(key.pid, SecretKey::I32(key.secret)));
     connection.ready().await?;
     loop {
@@ -117,7 +125,7 @@ impl Connection<'_> {
         if self.skipping && frame.kind != b'S' {
             return Ok(());
         }
-        self.canceller.reset();
+        self.session.backend().canceller.reset();
         let outcome = self.dispatch(frame).await;
         let sql = self.sql.take();
         self.skipping = outcome.is_err();
@@ -147,8 +155,14 @@ impl Connection<'_> {
                 Ok(())
             }
             Request::Flush => self.output.flush().await,
-            Request::Sync | Request::Copy => Ok(()),
+            Request::Sync => self.finish().await,
+            Request::Copy => Ok(()),
         }
+    }
+
+    async fn finish(&mut self) -> Result<()> {
+        let watch = self.session.watch();
+        watch.run(self.session.finish(watch.activity())).await
     }
 
     async fn ready(&mut self) -> Result<()> {
@@ -161,14 +175,14 @@ impl Connection<'_> {
             TransactionStatus::Open => response::TransactionStatus::Transaction,
             TransactionStatus::Failed => response::TransactionStatus::Error,
         };
-        // Options that cannot be read fail the next statement, which is where to say so.
-        _ = self.report_options();
+        self.session.show_waiting();
+        self.report_options();
         self.output.send(ReadyForQuery::new(status));
         self.output.flush().await
     }
 
-    fn report_options(&mut self) -> Result<()> {
-        let options = self.session.options()?;
+    fn report_options(&mut self) {
+        let options = self.session.options();
         for (key, reported) in REPORTED.into_iter().zip(&mut self.reported) {
             let (name, value) = (key.definition().name, options.text(key));
             if reported.as_deref() != Some(value) {
@@ -176,24 +190,26 @@ impl Connection<'_> {
                 *reported = Some(value.into());
             }
         }
-        Ok(())
     }
 
     async fn query(&mut self, sql: &str) -> Result<()> {
         self.statements.remove("");
         self.portals.remove("");
         self.sql = Some(sql.into());
-        let statements = self.watch()?.run(self.session.parse(sql)).await?;
+        let statements = self.session.watch().run(self.session.parse(sql)).await?;
         if statements.is_empty() {
             self.output.send(EmptyQueryResponse::new());
         }
         for statement in &statements {
-            let watch = self.watch()?;
+            if statements.len() > 1 {
+                self.session.begin_implicit();
+            }
+            let watch = self.session.watch();
             let outcome = watch.run(self.run_whole(statement, &watch)).await;
             self.output.notices(watch.take_notices());
             outcome?;
         }
-        Ok(())
+        self.finish().await
     }
 
     async fn run_whole(&mut self, statement: &Arc<Statement>, watch: &Watch) -> Result<()> {
@@ -203,11 +219,6 @@ impl Connection<'_> {
             self.output.row_description(&rows.schema, &[]);
         }
         Cursor::new(response, Arc::default()).send(None, watch, self.engine, self.output).await
-    }
-
-    /// The watch for a statement that is about to start.
-    pub fn watch(&self) -> Result<Watch> {
-        Ok(Watch::new(&self.session.options()?, &self.canceller))
     }
 
     /// Executes a statement, and applies its effects on what the connection holds.

@@ -20,7 +20,7 @@ use super::frontend::{Bind, Target};
 use super::output::STALE_PLAN;
 use super::types::{self, Format};
 use super::violation;
-use crate::session::{Description, Statement, TransactionStatus, transaction_aborted};
+use crate::session::{Description, Statement};
 use crate::watch::Watch;
 
 pub struct Prepared {
@@ -53,7 +53,7 @@ impl Connection<'_> {
             return Err(Error::new(SqlState::DUPLICATE_PREPARED_STATEMENT, message));
         }
         let sql = Arc::clone(self.sql.insert(sql.into()));
-        let watch = self.watch()?;
+        let watch = self.session.watch();
         let prepared = watch.run(self.prepare(sql, oids, &watch)).await?;
         self.statements.insert(name.into(), Arc::new(prepared));
         self.output.send(ParseComplete::new());
@@ -98,7 +98,8 @@ impl Connection<'_> {
             return Err(Error::new(SqlState::DUPLICATE_CURSOR, message));
         }
         check_counts(&bind, &prepared)?;
-        let settings = Settings::from_options(&self.session.options()?)?;
+        self.session.refresh()?;
+        let settings = Settings::from_options(self.session.options())?;
         let values = prepared.parameters.iter().zip(bind.parameters).enumerate();
         let values = values.map(|(index, (parameter, bytes))| {
             parameter.decode(
@@ -147,11 +148,11 @@ impl Connection<'_> {
         self.sql = Some(Arc::clone(&prepared.sql));
         // Taken out, so that an error drops the work on its way up.
         let (watch, cursor, parameters) = match std::mem::replace(&mut portal.stage, Stage::Spent) {
-            Stage::Bound(parameters) => (self.watch()?, None, parameters),
-            _ if self.session.transaction_status() == TransactionStatus::Failed => {
-                return Err(transaction_aborted());
+            Stage::Bound(parameters) => (self.session.watch(), None, parameters),
+            Stage::Started(watch, cursor) => {
+                self.session.check_usable()?;
+                (watch, Some(cursor), Vec::new())
             }
-            Stage::Started(watch, cursor) => (watch, Some(cursor), Vec::new()),
             Stage::Spent => {
                 return Err(Error::new(
                     SqlState::INVALID_CURSOR_NAME,

@@ -5,7 +5,6 @@
 //! statements and portals to [`extended`]. Rows flow from a [`cursor`] through [`encode`], and
 //! parameters come in through [`decode`].
 
-mod cancel;
 mod connection;
 mod cursor;
 mod decode;
@@ -32,17 +31,12 @@ use crate::session::Engine;
 /// What all connections share.
 struct Server {
     engine: Arc<Engine>,
-    keys: cancel::Keys,
     shutdown: CancellationToken,
 }
 
 /// Accepts connections until `stop` completes, then ends them all.
 pub async fn serve(listener: TcpListener, engine: Arc<Engine>, stop: impl Future<Output = ()>) {
-    let server = Arc::new(Server {
-        engine,
-        keys: cancel::Keys::default(),
-        shutdown: CancellationToken::new(),
-    });
+    let server = Arc::new(Server { engine, shutdown: CancellationToken::new() });
     let connections = TaskTracker::new();
     let mut stop = pin!(stop);
     loop {

@@ -84,16 +84,18 @@ impl Login {
     }
 
     /// Lets the client in. Everyone is trusted, which is why only loopback is served.
-    pub fn admit(self, engine: &Arc<Engine>, pid: i32, output: &mut Output) -> Result<Session> {
+    pub fn admit(
+        self,
+        engine: &Arc<Engine>,
+        client: Option<std::net::SocketAddr>,
+        output: &mut Output,
+    ) -> Result<Session> {
         let Self { user, database, settings } = self;
         output.send(Authentication::Ok);
         let database = if database.is_empty() { user.clone() } else { database };
         let mut session =
-            Session::new(Arc::clone(engine), Identity { user: user.clone(), database, pid });
-        for (name, value) in settings {
-            session.set_at_startup(&name, &value)?;
-        }
-        output.parameter_status("session_authorization", &user);
+            Session::new(Arc::clone(engine), Identity { user, database, admin: true, client });
+        session.set_at_startup(&settings)?;
         Ok(session)
     }
 }

@@ -1,0 +1,86 @@
+//! `SET`, `RESET`, `ALTER SESSION` and `ALTER SYSTEM`.
+
+use datafusion::sql::sqlparser::parser::Parser;
+use datafusion::sql::sqlparser::tokenizer::Token;
+use kiri_common::Result;
+
+use super::reader::Reader;
+use super::{Level, Statement};
+
+impl Reader<'_> {
+    /// Reads nothing if the next statement is of another kind.
+    pub(super) fn setting_statement(&mut self) -> Result<Option<Statement>> {
+        Ok(Some(match () {
+            () if self.take("ALTER SYSTEM") => self.alter(Level::AlterSystem)?,
+            () if self.take("ALTER SESSION") => self.alter(Level::AlterSession)?,
+            () if self.take("SET LOCAL") => self.set(Level::SetLocal)?,
+            () if self.take_any(&["SET SESSION", "SET"]) => self.set(Level::Set)?,
+            () if self.take("RESET") => {
+                Statement::Set { level: Level::Reset, name: self.option_or_all()?, value: None }
+            }
+            () => return Ok(None),
+        }))
+    }
+
+    fn alter(&mut self, level: Level) -> Result<Statement> {
+        if self.take("RESET") {
+            return Ok(Statement::Set { level, name: self.option_or_all()?, value: None });
+        }
+        self.expect("SET")?;
+        self.set(level)
+    }
+
+    pub(super) fn option_or_all(&mut self) -> Result<Option<String>> {
+        if self.take("ALL") { Ok(None) } else { self.option().map(Some) }
+    }
+
+    fn option(&mut self) -> Result<String> {
+        const PHRASES: [(&str, &str); 3] = [
+            ("TIME ZONE", "TimeZone"),
+            ("SESSION AUTHORIZATION", "session_authorization"),
+            ("TRANSACTION ISOLATION LEVEL", "transaction_isolation"),
+        ];
+        if let Some((_, name)) = PHRASES.iter().find(|(phrase, _)| self.take(phrase)) {
+            return Ok((*name).to_owned());
+        }
+        let mut name = self.stock(Parser::parse_identifier)?.value;
+        while matches!(self.parser.peek_token_ref().token, Token::Period | Token::Minus)
+            && !name.is_empty()
+        {
+            name += &self.parser.next_token().to_string();
+            name += &self.stock(Parser::parse_identifier)?.value;
+        }
+        Ok(name)
+    }
+
+    fn set(&mut self, level: Level) -> Result<Statement> {
+        let is_zone = self.word(0).as_deref() == Some("TIME");
+        let name = match () {
+            () if self.take("NAMES") => "client_encoding".to_owned(),
+            () if self.take_any(&["SESSION AUTHORIZATION", "AUTHORIZATION"]) => {
+                "session_authorization".to_owned()
+            }
+            () if self.take("ROLE") => {
+                _ = self.parser.consume_token(&Token::Eq) || self.take("TO");
+                "role".to_owned()
+            }
+            () if self.take("SCHEMA") => "search_path".to_owned(),
+            () => {
+                let name = self.option()?;
+                if self.at_end() {
+                    return Ok(Statement::Show(Some(name)));
+                }
+                if !(self.parser.consume_token(&Token::Eq) || self.take("TO") || is_zone) {
+                    return Err(self.unexpected());
+                }
+                name
+            }
+        };
+        let value = if self.take("DEFAULT") || (is_zone && self.take("LOCAL")) {
+            None
+        } else {
+            Some(self.list(Self::value)?.join(", "))
+        };
+        Ok(Statement::Set { level, name: Some(name), value })
+    }
+}

@@ -1,0 +1,54 @@
+//! The system tables and functions that show and steer the running server.
+
+use arrow::array::RecordBatch;
+use kiri_common::{Error, Result, SqlState, options};
+use kiri_planner::Context;
+use kiri_planner::live::Server;
+
+use super::backend::{Backend, RequestedSetting};
+use super::settings;
+
+impl Server for Backend {
+    fn table(&self, _schema: &str, _name: &str, _context: &Context) -> Result<Option<RecordBatch>> {
+        Ok(None)
+    }
+
+    fn signal(&self, pid: i32, terminate: bool) -> Result<bool> {
+        let Some(other) = self.engine.backends.get(pid) else { return Ok(false) };
+        if !self.oversees(&other) {
+            let action = if terminate { "terminate process" } else { "cancel query" };
+            return Err(Error::new(
+                SqlState::INSUFFICIENT_PRIVILEGE,
+                format!("permission denied to {action}"),
+            )
+            .detail("Only admins may stop the statements of other users."));
+        }
+        if terminate {
+            other.terminated.cancel();
+        }
+        // A connection ends on the first, with an error of its own. Other fronts know only this.
+        other.canceller.cancel();
+        Ok(true)
+    }
+
+    fn set_config(&self, name: &str, value: Option<&str>, local: bool) -> Result<String> {
+        let option = options::find(name)?;
+        option.check_settable()?;
+        if settings::is_mode(option) {
+            return Err(Error::unsupported(format_args!("set_config of {name}"))
+                .hint("Use SET TRANSACTION."));
+        }
+        let value = value.map(|text| settings::parse(option, text)).transpose()?;
+        let shown =
+            value.as_ref().map_or_else(|| option.default.to_owned(), |value| option.show(value));
+        self.request_setting(RequestedSetting { option, value, local });
+        Ok(shown)
+    }
+}
+
+impl Backend {
+    /// Whether this session may see and stop what `other` runs.
+    fn oversees(&self, other: &Self) -> bool {
+        self.identity.admin || self.identity.user == other.identity.user
+    }
+}
