@@ -18,6 +18,7 @@ mod stored;
 mod table;
 mod text;
 mod view;
+mod writes;
 
 pub use files::{Entry, Workspace};
 pub use plugin::PluginConfig;
@@ -27,3 +28,4 @@ pub use storage::Storage;
 pub use stored::{NewTable, WriteSpec, WriterExec};
 pub use table::{Source, Table, TableColumn, TableRef};
 pub use view::View;
+pub use writes::{Mark, Writes};

@@ -18,6 +18,8 @@ macro_rules! options {
 }
 
 const MAX: i64 = i64::MAX;
+/// A Boolean as PostgreSQL shows it.
+const SWITCH: &[&str] = &["on|true|t|yes|y|1", "off|false|f|no|n|0"];
 const ISOLATION: &[&str] =
     &["read committed", "read uncommitted", "repeatable read", "serializable"];
 
@@ -96,6 +98,14 @@ options! {
         "The schemas in which a bare table name is looked for, in order. USE sets it.";
     STATEMENT_TIMEOUT: u64 = "statement_timeout", Duration, "0", All,
         "Cancels a statement that runs longer than this; 0 is no limit.";
+    IDLE_IN_TRANSACTION_TIMEOUT: u64 = "idle_in_transaction_session_timeout", Duration, "0", All,
+        "Ends a connection that sends nothing for this long inside a transaction; 0 is no limit.";
+    IDLE_SESSION_TIMEOUT: u64 = "idle_session_timeout", Duration, "0", All,
+        "Ends a connection that sends nothing for this long outside a transaction; 0 is no limit.";
+    DEFAULT_READ_ONLY: String = "default_transaction_read_only", Choice(SWITCH), "off", All,
+        "Makes new transactions read-only.";
+    TRANSACTION_READ_ONLY: String = "transaction_read_only", Choice(SWITCH), "off", All,
+        "Whether the present transaction is read-only.";
     TIME_ZONE: String = "TimeZone", Text, "UTC", All,
         "The zone in which timestamps with time zone are read and shown.";
     MIN_MESSAGES: String = "client_min_messages",
@@ -116,9 +126,66 @@ options! {
     CONFORMING_STRINGS: String = "standard_conforming_strings", Choice(&["on|true"]), "on", All,
         "A backslash in an ordinary string literal is just a backslash.";
     DEFAULT_ISOLATION: String = "default_transaction_isolation", Choice(ISOLATION), "read committed", All,
-        "No effect: each statement sees the files as they are when it starts.";
+        "The isolation level of new transactions.";
     TRANSACTION_ISOLATION: String = "transaction_isolation", Choice(ISOLATION), "read committed", All,
+        "The isolation level of the present transaction.";
+    DEFAULT_DEFERRABLE: String = "default_transaction_deferrable", Choice(SWITCH), "off", All,
+        "No effect: a reader never waits.";
+    TRANSACTION_DEFERRABLE: String = "transaction_deferrable", Choice(SWITCH), "off", All,
         "No effect, for the same reason.";
+    LOCK_TIMEOUT: u64 = "lock_timeout", Duration, "0", All,
+        "No effect: a transaction holds no locks on tables or rows.";
+    JIT: String = "jit", Choice(SWITCH), "off", All,
+        "No effect: queries are not compiled.";
+    WORK_MEM: String = "work_mem", Text, "4MB", All,
+        "No effect: all queries share --memory-limit.";
+    SYNCHRONOUS_COMMIT: String = "synchronous_commit",
+        Choice(&["on|true", "off|false", "local", "remote_write", "remote_apply"]), "on", All,
+        "No effect: every commit is synced.";
+    SYNCHRONIZE_SCANS: String = "synchronize_seqscans", Choice(SWITCH), "off", All,
+        "No effect: a scan starts at the first row.";
+    PLAN_CACHE_MODE: String = "plan_cache_mode", Choice(&["auto", "force_custom_plan", "force_generic_plan"]), "auto", All,
+        "No effect: a prepared statement is planned each time that it runs.";
+    ROW_SECURITY: String = "row_security", Choice(SWITCH), "on", All,
+        "No effect: there are no row policies.";
+    CHECK_FUNCTION_BODIES: String = "check_function_bodies", Choice(SWITCH), "on", All,
+        "No effect: there is no CREATE FUNCTION.";
+    ESCAPE_STRING_WARNING: String = "escape_string_warning", Choice(SWITCH), "on", All,
+        "No effect, since strings always conform to the standard.";
+    XML_OPTION: String = "xmloption", Choice(&["content", "document"]), "content", All,
+        "No effect: there is no xml type.";
+    DEFAULT_TABLESPACE: String = "default_tablespace", Text, "", All,
+        "No effect: there are no tablespaces.";
+    DEFAULT_ACCESS_METHOD: String = "default_table_access_method", Choice(&["heap"]), "heap", All,
+        "No effect: store.format says how a table is written.";
+    LC_MESSAGES: String = "lc_messages", Text, "C", All,
+        "No effect: messages are in English.";
+    LC_MONETARY: String = "lc_monetary", Choice(&["C|POSIX|C.UTF-8"]), "C", All,
+        "The locale of currency in to_char.";
+    LC_NUMERIC: String = "lc_numeric", Choice(&["C|POSIX|C.UTF-8"]), "C", All,
+        "The locale of numbers in to_char.";
+    LC_TIME: String = "lc_time", Choice(&["C|POSIX|C.UTF-8"]), "C", All,
+        "The locale of dates in to_char.";
+    ROLE: String = "role", Choice(&["none"]), "none", All,
+        "A session always acts as the user who logged in.";
+    SESSION_AUTHORIZATION: String = "session_authorization", Text, "", Fixed,
+        "The user who logged in.";
+    IS_SUPERUSER: String = "is_superuser", Text, "off", Fixed,
+        "Whether that user is an admin.";
+    PASSWORD_ENCRYPTION: String = "password_encryption", Text, "scram-sha-256", Fixed,
+        "How passwords are checked.";
+    MAX_CONNECTIONS: u64 = "max_connections", Integer(1, MAX), "500", Fixed,
+        "How many clients may be connected, as --max-connections says.";
+    MAX_IDENTIFIER_LENGTH: u64 = "max_identifier_length", Integer(1, MAX), "255", Fixed,
+        "The longest name of a table, in bytes.";
+    MAX_INDEX_KEYS: u64 = "max_index_keys", Integer(1, MAX), "32", Fixed,
+        "PostgreSQL's figure, which drivers ask for. There are no indexes.";
+    IN_HOT_STANDBY: String = "in_hot_standby", Text, "off", Fixed,
+        "Kiri is never a standby.";
+    LC_COLLATE: String = "lc_collate", Text, "C", Fixed,
+        "Text sorts by code point.";
+    LC_CTYPE: String = "lc_ctype", Text, "C.UTF-8", Fixed,
+        "Letters and their case are Unicode's.";
     INTEGER_DATETIMES: String = "integer_datetimes", Text, "on", Fixed,
         "Binary timestamps are integers.";
     SERVER_ENCODING: String = "server_encoding", Text, "UTF8", Fixed,

@@ -12,7 +12,8 @@ use kiri_common::{Error, Result, SqlState, options, same_name};
 use kiri_connectors::{NewTable, View, WriterExec};
 use kiri_exec::types::TEXT;
 use kiri_planner::syntax::{
-    CreateTable, CreateView, ExplainStyle, Level, Name, ObjectKind, Statement, folded, located,
+    CreateTable, CreateView, ExplainStyle, Level, Name, ObjectKind, Statement, TableStatement,
+    folded, located,
 };
 use kiri_planner::{
     Binder, Bound, Context, Parameters, Planned, catalog, explain, explain_schema, plan,
@@ -44,7 +45,8 @@ fn bind_query(
     context: &Context,
 ) -> Result<Option<Bound>> {
     match statement {
-        Statement::Query(query) | Statement::CreateTable(CreateTable { query, .. }) => {
+        Statement::Query(query)
+        | Statement::Table(TableStatement::CreateTable(CreateTable { query, .. })) => {
             binder.bind(query).map(Some)
         }
         Statement::List(listing, filter) => binder.bind_listing(listing, filter.as_ref()).map(Some),
@@ -79,7 +81,7 @@ pub(super) fn describe(
         || Ok::<_, Error>(settings::status(true, "", &context.options)?.map(|row| row.schema()));
     let columns = match statement {
         Statement::Explain(style, _) => Some(explain_schema(*style)),
-        Statement::CreateTable(_) => writer_schema(context)?,
+        Statement::Table(TableStatement::CreateTable(_)) => writer_schema(context)?,
         Statement::Show(name) => Some(settings::show(name.as_deref(), &context.options)?.schema()),
         Statement::Set { level: Level::AlterSystem | Level::AlterSession, .. }
         | Statement::Use(_) => status()?,
@@ -100,11 +102,13 @@ pub(super) async fn execute(
     context: &Context,
 ) -> Result<Response> {
     match statement {
-        Statement::CreateTable(create) => {
+        Statement::Table(TableStatement::CreateTable(create)) => {
             create_table(statement, create, parameters, context).await
         }
-        Statement::CreateView(create) => block_in_place(|| create_view(create, context)),
-        Statement::Drop { kind, names, if_exists } => {
+        Statement::Table(TableStatement::CreateView(create)) => {
+            block_in_place(|| create_view(create, context))
+        }
+        Statement::Table(TableStatement::Drop { kind, names, if_exists }) => {
             block_in_place(|| drop_all(*kind, names, *if_exists, context))
         }
         Statement::Explain(style, inner) => run_explain(*style, inner, parameters, context).await,
@@ -140,7 +144,7 @@ async fn run_explain(
 ) -> Result<Response> {
     let bound = bound(statement, parameters, context)?;
     let (planned, table) = match statement {
-        Statement::CreateTable(create) => {
+        Statement::Table(TableStatement::CreateTable(create)) => {
             let table = new_table(create, &bound, context)?;
             (plan(&bound, Some(table.spec()), context).await?, Some(table))
         }
