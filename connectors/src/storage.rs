@@ -1,4 +1,4 @@
-//! The file plugin, `dfs`.
+//! The root folder and the plugins.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -18,6 +18,7 @@ pub struct Storage {
     data_dir: PathBuf,
     pub(crate) store: Arc<dyn ObjectStore>,
     pub(crate) cache: FileCache,
+    pub(crate) initial_plugins: BTreeMap<String, PluginConfig>,
 }
 
 impl Storage {
@@ -25,7 +26,7 @@ impl Storage {
     pub fn new(
         root: &Path,
         data_dir: &Path,
-        _plugins: &BTreeMap<String, PluginConfig>,
+        plugins: &BTreeMap<String, PluginConfig>,
     ) -> Result<Arc<Self>> {
         let failed =
             |error| Error::io(format_args!("open the root \"{}\"", root.display()), &error);
@@ -39,7 +40,16 @@ impl Storage {
         }
         let store =
             LocalFileSystem::new_with_prefix(&root).map_err(|error| failed(error.into()))?;
-        Ok(Arc::new(Self { root, data_dir, store: Arc::new(store), cache: FileCache::default() }))
+        let storage = Self {
+            root,
+            data_dir,
+            store: Arc::new(store),
+            cache: FileCache::default(),
+            initial_plugins: crate::plugin::initial(plugins)?,
+        };
+        // Plugins that cannot be read stop the start, not each statement.
+        storage.plugin_schemas()?;
+        Ok(Arc::new(storage))
     }
 
     pub fn root(&self) -> &Path {

@@ -1,0 +1,160 @@
+//! Storage plugins, and the schemas that they give.
+//!
+//! Those from the flags and the configuration file lie under a document in the data directory,
+//! which holds what was changed at run time. It is read at each use, so processes that share the
+//! directory agree.
+
+mod config;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub use config::{FileConfig, HBaseConfig, PluginConfig, WorkspaceConfig};
+use kiri_common::{Document, Error, Result, SqlState, StateDir};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use crate::{Storage, Workspace};
+
+const DFS: &str = "dfs";
+const FILE: &str = "storage.json";
+
+/// The name of each schema that a plugin has given, kept for good so that a schema can be `Copy`.
+static NAMES: Mutex<BTreeSet<&'static str>> = Mutex::new(BTreeSet::new());
+
+fn intern(name: String) -> &'static str {
+    let mut names = NAMES.lock();
+    let name = names.get(name.as_str()).copied().unwrap_or_else(|| name.leak());
+    names.insert(name);
+    name
+}
+
+/// `name`, if a plugin has ever given a schema of that name.
+pub(crate) fn interned(name: &str) -> Option<&'static str> {
+    NAMES.lock().get(name).copied()
+}
+
+#[derive(Default, Deserialize, Serialize)]
+struct Stored {
+    /// `None` removes a plugin that the process was started with.
+    plugins: BTreeMap<String, Option<PluginConfig>>,
+}
+
+impl Document for Stored {
+    const VERSION: u32 = 1;
+}
+
+/// A schema besides those of [`Workspace::SCHEMAS`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PluginSchema {
+    Files(Workspace),
+    HBase(&'static str),
+}
+
+impl PluginSchema {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Files(workspace) => workspace.name(),
+            Self::HBase(plugin) => plugin,
+        }
+    }
+}
+
+/// The plugins that a process starts with.
+pub(crate) fn initial(
+    given: &BTreeMap<String, PluginConfig>,
+) -> Result<BTreeMap<String, PluginConfig>> {
+    let mut plugins = BTreeMap::from([(DFS.to_owned(), PluginConfig::File(FileConfig::dfs()))]);
+    for (name, plugin) in given {
+        let context = |error: Error| error.context(format_args!("storage plugin \"{name}\""));
+        plugins.insert(name.clone(), plugin.clone().checked(name).map_err(context)?);
+    }
+    Ok(plugins)
+}
+
+fn no_schema(name: &str) -> Error {
+    Error::new(SqlState::INVALID_SCHEMA_NAME, format!("schema \"{name}\" does not exist"))
+        .hint("Its storage plugin may be disabled. SHOW SCHEMAS lists the others.")
+}
+
+impl Storage {
+    /// Every plugin by name, enabled or not.
+    pub fn plugins(&self) -> Result<BTreeMap<String, PluginConfig>> {
+        let mut plugins = self.initial_plugins.clone();
+        let stored: Stored = StateDir::new(self.data_dir()).read(FILE)?.unwrap_or_default();
+        for (name, plugin) in stored.plugins {
+            match plugin {
+                Some(plugin) => plugins.insert(name, plugin),
+                None => plugins.remove(&name),
+            };
+        }
+        Ok(plugins)
+    }
+
+    /// Adds or replaces a plugin, for every statement from now on.
+    pub fn put_plugin(&self, name: &str, plugin: PluginConfig) -> Result<()> {
+        let name = name.to_ascii_lowercase();
+        let plugin = plugin.checked(&name)?;
+        StateDir::new(self.data_dir()).update(FILE, |stored: &mut Stored| {
+            if self.initial_plugins.get(&name) == Some(&plugin) {
+                stored.plugins.remove(&name);
+            } else {
+                stored.plugins.insert(name, Some(plugin));
+            }
+        })
+    }
+
+    /// False if there is no such plugin.
+    pub fn remove_plugin(&self, name: &str) -> Result<bool> {
+        let name = name.to_ascii_lowercase();
+        if name == DFS {
+            return Err(Error::new(SqlState::INVALID_PARAMETER_VALUE, "dfs cannot be removed"));
+        }
+        if !self.plugins()?.contains_key(&name) {
+            return Ok(false);
+        }
+        StateDir::new(self.data_dir()).update(FILE, |stored: &mut Stored| {
+            if self.initial_plugins.contains_key(&name) {
+                stored.plugins.insert(name, None);
+            } else {
+                stored.plugins.remove(&name);
+            }
+        })?;
+        Ok(true)
+    }
+
+    /// The schemas of the enabled plugins. A workspace named `default` also goes by its plugin's name.
+    pub fn plugin_schemas(&self) -> Result<Vec<PluginSchema>> {
+        let mut schemas = Vec::new();
+        for (name, plugin) in self.plugins()?.into_iter().filter(|(_, plugin)| plugin.enabled()) {
+            let PluginConfig::File(files) = plugin else {
+                schemas.push(PluginSchema::HBase(intern(name)));
+                continue;
+            };
+            let bare = files.workspaces.contains_key("default").then(|| name.clone());
+            let dotted = files.workspaces.keys().map(|workspace| format!("{name}.{workspace}"));
+            let added =
+                bare.into_iter().chain(dotted).filter(|name| Workspace::named(name).is_none());
+            schemas.extend(added.map(|name| PluginSchema::Files(Workspace::Added(intern(name)))));
+        }
+        Ok(schemas)
+    }
+
+    /// The settings of an enabled plugin.
+    pub(crate) fn plugin(&self, name: &str) -> Result<PluginConfig> {
+        self.plugins()?.remove(name).filter(PluginConfig::enabled).ok_or_else(|| no_schema(name))
+    }
+
+    /// The settings of [`Workspace::Added`].
+    pub(crate) fn added_workspace(&self, schema: &str) -> Result<WorkspaceConfig> {
+        let (plugin, workspace) = schema.split_once('.').unwrap_or((schema, "default"));
+        let PluginConfig::File(mut files) = self.plugin(plugin)? else {
+            return Err(no_schema(schema));
+        };
+        files.workspaces.remove(workspace).ok_or_else(|| no_schema(schema))
+    }
+
+    pub fn is_writable(&self, workspace: Workspace) -> Result<bool> {
+        let Workspace::Added(schema) = workspace else { return Ok(true) };
+        Ok(self.added_workspace(schema)?.writable)
+    }
+}
