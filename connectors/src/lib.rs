@@ -21,7 +21,7 @@ mod view;
 mod writes;
 
 pub use files::{Entry, Workspace};
-pub use plugin::PluginConfig;
+pub use plugin::{FileConfig, HBaseConfig, PluginConfig, PluginSchema, WorkspaceConfig};
 pub use scan::{FileScan, ScanColumn, ScanExec, ScanSpec};
 pub use statistics::Distribution;
 pub use storage::Storage;

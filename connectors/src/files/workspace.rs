@@ -5,18 +5,33 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use kiri_common::{Error, Result, SqlState};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::{DataFile, Identity};
 use crate::Storage;
 use crate::storage::resolve_missing;
 
-#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Workspace {
-    #[serde(rename = "dfs")]
     Root,
-    #[serde(rename = "dfs.tmp")]
     Tmp,
+    /// One that a storage plugin adds, by the name of its schema.
+    Added(&'static str),
+}
+
+impl Serialize for Workspace {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
+    }
+}
+
+impl<'de> Deserialize<'de> for Workspace {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let name = String::deserialize(deserializer)?;
+        Self::named(&name)
+            .or_else(|| crate::plugin::interned(&name).map(Self::Added))
+            .ok_or_else(|| de::Error::custom(format!("there is no workspace \"{name}\"")))
+    }
 }
 
 impl Workspace {
@@ -40,14 +55,19 @@ impl Workspace {
         match self {
             Self::Root => "dfs",
             Self::Tmp => "dfs.tmp",
+            Self::Added(name) => name,
         }
     }
 
-    fn folder(self) -> &'static str {
-        match self {
-            Self::Root => "",
-            Self::Tmp => "tmp",
-        }
+    /// Relative to the root.
+    fn folder(self, storage: &Storage) -> Result<String> {
+        Ok(match self {
+            Self::Root => String::new(),
+            Self::Tmp => "tmp".into(),
+            Self::Added(name) => {
+                Self::Root.segments(&storage.added_workspace(name)?.location)?.join("/")
+            }
+        })
     }
 
     /// The segments of `path`, with `.` and `..` worked out.
@@ -115,17 +135,17 @@ impl Place {
 impl Storage {
     pub(crate) fn place(&self, workspace: Workspace, path: &str) -> Result<Place> {
         let top = Place { workspace, path: String::new(), real: self.root().to_owned() };
-        let segments = [workspace.folder()]
-            .into_iter()
-            .filter(|folder| !folder.is_empty())
-            .chain(workspace.segments(path)?);
+        let folder = workspace.folder(self)?;
+        let segments =
+            folder.split('/').filter(|name| !name.is_empty()).chain(workspace.segments(path)?);
         self.confine(segments.fold(top, |place, segment| place.plain_child(segment)))
     }
 
     /// Resolves the links in `place`, and refuses it if that leads anywhere forbidden.
     pub(crate) fn confine(&self, mut place: Place) -> Result<Place> {
         place.real = resolve_missing(&place.real);
-        let home = || resolve_missing(&self.root().join(place.workspace.folder()));
+        let folder = place.workspace.folder(self)?;
+        let home = || resolve_missing(&self.root().join(folder));
         if !place.real.starts_with(self.root())
             || (place.workspace != Workspace::Root && !place.real.starts_with(home()))
         {
