@@ -3,14 +3,22 @@
 import argparse
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import psycopg
 
-from kiri_bench import joins, people
+from kiri_bench import joins, people, wire
 from kiri_bench.build import build_kiri
 from kiri_bench.report import Report
 from kiri_bench.settings import BENCH, BenchError, Settings
+
+# Each is given the settings, the report and the command line.
+SUITES: dict[str, Callable[[Settings, Report, argparse.Namespace], None]] = {
+    "people": lambda settings, report, given: people.run(settings, report, given.rows or 5_000_000),
+    "joins": lambda settings, report, given: joins.run(settings, report, given.scale),
+    "wire": lambda settings, report, given: wire.run(settings, report, given.rows or 1_000_000),
+}
 
 
 def positive(text: str) -> int:
@@ -22,17 +30,23 @@ def positive(text: str) -> int:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="bench/run",
-        description="Runs Kiri and DuckDB in turn on generated data, on Linux. Both use every "
+        description="Runs Kiri and a peer in turn on generated data, on Linux. Both use every "
         "core that this process may; narrow that with taskset.",
         epilog="Exits with 1 on an error or a wrong answer. A missed target is only reported.",
     )
     add = parser.add_argument
-    add("suite", nargs="?", choices=["people", "joins"], default="people", help="default: people")
-    add("--kiri", type=Path, metavar="PATH", help="the binary to run (default: build a release)")
+    add("suite", nargs="?", choices=SUITES, default="people", help="default: people")
+    add(
+        "--kiri",
+        type=Path,
+        metavar="PATH",
+        default=os.environ.get("KIRI_BINARY") or None,
+        help="the binary to run (default: $KIRI_BINARY, or else build a release)",
+    )
     add("--data", type=Path, metavar="DIR", default=BENCH / "data", help="default: bench/data")
     add("--runs", type=positive, default=5, help="timed runs of each statement (default: 5)")
     add("--seed", type=positive, default=1, help="seeds whatever is random (default: 1)")
-    add("--rows", type=positive, default=5_000_000, help="people: CSV rows (default: 5000000)")
+    add("--rows", type=positive, help="rows of data (default: the number in the suite's targets)")
     add("--scale", type=float, default=1, help="joins: the TPC-H scale factor (default: 1)")
     arguments = parser.parse_args()
     if not arguments.scale > 0:
@@ -52,10 +66,7 @@ def main() -> int:
             threads=len(os.sched_getaffinity(0)),
         )
         report.preamble(settings)
-        if arguments.suite == "people":
-            people.run(settings, report, arguments.rows)
-        else:
-            joins.run(settings, report, arguments.scale)
+        SUITES[arguments.suite](settings, report, arguments)
     except (BenchError, OSError, psycopg.Error) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1

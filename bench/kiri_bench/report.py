@@ -23,7 +23,7 @@ class Report:
     title: str = ""
 
     def preamble(self, settings: Settings) -> None:
-        print(f"{settings.kiri} against DuckDB {duckdb.__version__}")
+        print(f"{settings.kiri}, DuckDB {duckdb.__version__}")
         print(f"{settings.threads} threads each, warm page cache, medians, seed {settings.seed}")
 
     def section(self, title: str) -> None:
