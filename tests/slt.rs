@@ -1,5 +1,7 @@
 //! Runs each script of `slt/` against a server of its own, whose root is a copy of `samples/`.
 //!
+//! The scripts of `bi/` make their own tables, and must give the same answers on PostgreSQL.
+//!
 //! NULL is written `NULL`, empty text `(empty)`, and an error by its SQLSTATE.
 
 use std::fs;
@@ -7,9 +9,9 @@ use std::path::Path;
 
 use sqllogictest::{DB, DBOutput, DefaultColumnType, Runner};
 use tokio::runtime::Runtime;
-use tokio_postgres::SimpleQueryMessage;
+use tokio_postgres::{Client, Config, NoTls, SimpleQueryMessage};
 
-use crate::support::{Client, PATIENCE, Server};
+use crate::support::{PATIENCE, Server};
 
 const PROJECT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
@@ -19,9 +21,11 @@ struct Connection {
 }
 
 impl Connection {
-    fn open(server: &Server) -> Self {
+    fn open(config: &Config) -> Self {
         let runtime = Runtime::new().unwrap();
-        Self { client: runtime.block_on(server.connect()), runtime }
+        let (client, connection) = runtime.block_on(config.connect(NoTls)).unwrap();
+        runtime.spawn(connection);
+        Self { client, runtime }
     }
 }
 
@@ -72,13 +76,55 @@ fn copy(from: &Path, to: &Path) {
     }
 }
 
+fn address_of(server: &Server) -> Config {
+    Config::new().host("127.0.0.1").port(server.port).user("tester").clone()
+}
+
+/// The first failure of the script, if any.
+fn failure_of(script: &Path, config: &Config) -> Option<String> {
+    let mut runner = Runner::new(|| std::future::ready(Ok(Connection::open(config))));
+    runner.run_file(script).err().map(|error| error.display(false).to_string())
+}
+
 fn run(script: &str) {
     let (server, project) = (Server::start(), Path::new(PROJECT));
     copy(&project.join("samples"), server.root());
-    let mut runner = Runner::new(|| std::future::ready(Ok(Connection::open(&server))));
-    if let Err(error) = runner.run_file(project.join(format!("tests/slt/{script}.slt"))) {
-        panic!("{}", error.display(false));
+    let script = project.join(format!("tests/slt/{script}.slt"));
+    if let Some(failure) = failure_of(&script, &address_of(&server)) {
+        panic!("{failure}");
     }
+}
+
+fn run_bi_scripts(run: impl Fn(&Path) -> Option<String>) {
+    let entries = fs::read_dir(Path::new(PROJECT).join("tests/bi")).unwrap();
+    let paths = entries.map(|entry| entry.unwrap().path());
+    let scripts: Vec<_> = paths.filter(|path| path.extension() == Some("slt".as_ref())).collect();
+    assert!(!scripts.is_empty());
+    let failures: Vec<_> = scripts.iter().filter_map(|script| run(script)).collect();
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+#[test]
+fn bi_on_kiri() {
+    run_bi_scripts(|script| {
+        let server = Server::start();
+        failure_of(script, &address_of(&server))
+    });
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: run ci/test"]
+fn bi_on_postgres() {
+    let address = std::env::var("KIRI_TEST_POSTGRES").expect("KIRI_TEST_POSTGRES is not set");
+    let (config, database): (Config, _) =
+        (address.parse().unwrap(), format!("kiri_bi_{}", std::process::id()));
+    run_bi_scripts(|script| {
+        let mut admin = Connection::open(&config);
+        admin.run(&format!("CREATE DATABASE {database}")).unwrap();
+        let failure = failure_of(script, config.clone().dbname(&database));
+        admin.run(&format!("DROP DATABASE {database} WITH (FORCE)")).unwrap();
+        failure
+    });
 }
 
 macro_rules! scripts {

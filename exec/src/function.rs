@@ -17,7 +17,10 @@ use datafusion::logical_expr::{
 use kiri_common::{Error, Result, SqlState};
 
 use crate::kernel::wrong_type;
-use crate::{Settings, arithmetic, bytes, cast, datetime, math, nested, regexp, strings};
+use crate::{
+    Settings, arithmetic, arrays, bytes, cast, datetime, json, math, nested, quoting, regexp,
+    strings,
+};
 
 const NAMED_LEVELS: usize = 2;
 
@@ -49,6 +52,9 @@ functions! {
     LikePattern = "LIKE_PATTERN", SimilarPattern = "SIMILAR_PATTERN", FirstMatch = "FIRST_MATCH",
     Regex = "REGEX", Replace = "REGEXP_REPLACE", Groups = "REGEXP_MATCH", FloatRank = "FLOAT_RANK",
     Item = "ITEM", Slice = "SLICE", Member = "MEMBER", Any = "ANY", Ordinals = "ORDINALS", Counted = "COUNTED", Single = "SINGLE_VALUE",
+    Includes = "@>", Overlaps = "&&", Position = "ARRAY_POSITION", Remove = "ARRAY_REMOVE", Numbered = "NUMBERED",
+    QuoteIdent = "QUOTE_IDENT", QuoteLiteral = "QUOTE_LITERAL", ParseIdent = "PARSE_IDENT", FormatText = "FORMAT",
+    Split = "REGEXP_SPLIT", ToJson = "TO_JSON", CheckJson = "JSON", JsonObject = "JSON_BUILD_OBJECT",
     KeyValues = "KVGEN", Count = "REPEATED_COUNT", Contains = "REPEATED_CONTAINS",
     ConvertFrom = "CONVERT_FROM", ConvertTo = "CONVERT_TO", ByteSubstr = "BYTE_SUBSTR", StringBinary = "STRING_BINARY", BinaryString = "BINARY_STRING",
 }
@@ -153,6 +159,20 @@ impl Builtin {
             (F::Single, [counted]) => nested::single(counted),
             (F::Ordinals, [array]) => nested::ordinals(array),
             (F::KeyValues, [parent]) => nested::key_values(parent, returns, settings),
+            (F::Includes | F::Overlaps, [array, wanted]) => {
+                arrays::includes(array, wanted, *function == F::Includes)
+            }
+            (F::Position, [array, value]) => arrays::position(array, value),
+            (F::Remove, [array, value]) => arrays::remove(array, value, returns),
+            (F::Numbered, [array]) => arrays::numbered(array, returns),
+            (F::QuoteIdent, [name]) => quoting::quote(name, false),
+            (F::QuoteLiteral, [text]) => quoting::quote(text, true),
+            (F::ParseIdent, [text]) => quoting::parse_ident(text),
+            (F::FormatText, [pattern, values @ ..]) => quoting::format(pattern, values),
+            (F::Split, [text, pattern]) => regexp::split(text, pattern),
+            (F::ToJson, [value]) => json::to_json(value, settings.zone),
+            (F::CheckJson, [text]) => json::check(text),
+            (F::JsonObject, [_, ..]) => json::object(args),
             (F::Count, [array]) => nested::count(array),
             (F::Contains, [array, wanted]) => nested::contains(array, wanted),
             _ => Err(Error::new(
@@ -215,7 +235,16 @@ impl ScalarUDFImpl for Builtin {
         use Function as F;
         !matches!(
             self.function,
-            F::Any | F::Ordinals | F::KeyValues | F::Count | F::Counted | F::Contains
+            F::Any
+                | F::Ordinals
+                | F::KeyValues
+                | F::Count
+                | F::Counted
+                | F::Contains
+                | F::Position
+                | F::Remove
+                | F::FormatText
+                | F::JsonObject
         )
     }
 

@@ -6,9 +6,10 @@ use std::ops::Range;
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::DataType;
-use kiri_common::Result;
+use kiri_common::{Error, Result, SqlState};
 
 use crate::calendar::Zone;
+use crate::kernel::{strings, text_rows};
 use crate::nested::item_range;
 use crate::text::{TextWriter, WriteRow};
 use crate::types::Family;
@@ -88,6 +89,51 @@ impl<'a> JsonWriter<'a> {
         out.push(':');
         self.write(row, out);
     }
+}
+
+/// `to_json`, which spells a timestamp as ISO 8601 does.
+pub(crate) fn to_json(values: &ArrayRef, zone: Zone) -> Result<ArrayRef> {
+    let (writer, family) = (JsonWriter::new(values, zone, false)?, Family::of(values.data_type()));
+    text_rows(&[values], |row, out| {
+        writer.write(row, out);
+        if matches!(family, Family::Timestamp | Family::TimestampTz) {
+            *out = out.replacen(' ', "T", 1);
+            if matches!(out.as_bytes(), [.., b'+' | b'-', _, _, b'"']) {
+                out.insert_str(out.len() - 1, ":00");
+            }
+        }
+        Ok(())
+    })
+}
+
+/// The cast of text to `json`, which keeps it as it is written.
+pub(crate) fn check(texts: &ArrayRef) -> Result<ArrayRef> {
+    for text in strings(texts)?.iter().flatten() {
+        serde_json::from_str::<serde::de::IgnoredAny>(text).map_err(|error| {
+            Error::new(SqlState::INVALID_TEXT_REPRESENTATION, "invalid input syntax for type json")
+                .detail(format!("{error}."))
+        })?;
+    }
+    Ok(ArrayRef::clone(texts))
+}
+
+/// `json_build_object`, of keys and of values that are JSON already.
+pub(crate) fn object(args: &[ArrayRef]) -> Result<ArrayRef> {
+    let texts = args.iter().map(|arg| strings(arg)).collect::<Result<Vec<_>>>()?;
+    let (pairs, _) = texts.as_chunks();
+    if pairs.iter().any(|[keys, _]| keys.null_count() > 0) {
+        let message = "null value not allowed for object key";
+        return Err(Error::new(SqlState::NULL_VALUE_NOT_ALLOWED, message));
+    }
+    text_rows(&args.first().map(AsRef::as_ref).into_iter().collect::<Vec<_>>(), |row, out| {
+        for (index, [keys, values]) in pairs.iter().enumerate() {
+            out.push_str(if index == 0 { "{" } else { ", " });
+            write_string(out, keys.value(row));
+            out.extend([" : ", if values.is_null(row) { "null" } else { values.value(row) }]);
+        }
+        out.push('}');
+        Ok(())
+    })
 }
 
 /// Writes `items` between brackets, with commas.

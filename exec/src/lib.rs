@@ -5,6 +5,7 @@
 //! It calls a [`Function`] instead, which follows PostgreSQL.
 
 mod arithmetic;
+mod arrays;
 mod broadcast_merge;
 pub mod bytes;
 pub mod calendar;
@@ -21,7 +22,10 @@ mod math;
 mod memory;
 mod nested;
 mod number_pattern;
+pub mod pg_type;
+pub mod quoting;
 mod regexp;
+mod row_function;
 mod settings;
 mod sliding;
 pub mod stock;
@@ -39,6 +43,7 @@ pub use function::{Builtin, Function};
 pub use interrupt::{Checkpoint, activity_of, make_interruptible, sleep, unguarded};
 pub use lenient::{conjunction_mask, make_lenient};
 pub use memory::memory_pool;
+pub use row_function::RowFunction;
 pub use settings::Settings;
 pub use sliding::sliding;
 pub use term::Term;

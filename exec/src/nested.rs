@@ -22,12 +22,12 @@ pub fn item_range(offsets: &OffsetBuffer<i32>, row: usize) -> Range<usize> {
     offsets[row] as usize..offsets[row + 1] as usize
 }
 
-fn lists(array: &ArrayRef) -> Result<&ListArray> {
+pub fn lists(array: &ArrayRef) -> Result<&ListArray> {
     array.as_list_opt().ok_or_else(|| wrong_type(array.data_type()))
 }
 
 /// The items of a row, of which a NULL array has none.
-fn items(list: &ListArray, row: usize) -> Range<usize> {
+pub fn items(list: &ListArray, row: usize) -> Range<usize> {
     if list.is_null(row) { 0..0 } else { item_range(list.offsets(), row) }
 }
 

@@ -109,3 +109,25 @@ pub fn groups(texts: &ArrayRef, patterns: &ArrayRef) -> Result<ArrayRef> {
     }
     Ok(Arc::new(lists.finish()))
 }
+
+/// `regexp_split_to_array`. An empty match at either end, or right after another, splits nothing.
+pub fn split(texts: &ArrayRef, patterns: &ArrayRef) -> Result<ArrayRef> {
+    let (texts, mut pattern) = (strings(texts)?, Compiled::new(patterns, compile_regex)?);
+    let mut lists = ListBuilder::new(StringViewBuilder::new());
+    for (row, text) in texts.iter().enumerate() {
+        let Some(text) = text.filter(|_| patterns.is_valid(row)) else {
+            lists.append_null();
+            continue;
+        };
+        let mut start = 0;
+        for found in pattern.get(row)?.find_iter(text) {
+            if found.end() > start && found.start() < text.len() {
+                lists.values().append_value(&text[start..found.start()]);
+                start = found.end();
+            }
+        }
+        lists.values().append_value(&text[start..]);
+        lists.append(true);
+    }
+    Ok(Arc::new(lists.finish()))
+}

@@ -37,7 +37,7 @@ pub use output::{write_date, write_interval, write_time, write_timestamp, write_
 pub use pattern::{Pattern, PatternStyle};
 pub use pattern_parse::Parsed;
 pub use unit::Unit;
-pub use zone::Zone;
+pub use zone::{Zone, ZoneState};
 
 /// Microseconds in a day of 24 hours.
 pub const MICROS_PER_DAY: i64 = 24 * MICROS_PER_HOUR;

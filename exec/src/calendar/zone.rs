@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use chrono::{DateTime, Offset, TimeZone};
-use chrono_tz::{TZ_VARIANTS, Tz};
+use chrono_tz::{OffsetComponents, TZ_VARIANTS, Tz};
 use kiri_common::{Error, Result, SqlState};
 
 use super::civil::{Date, days_from_date, split, timestamp_overflow};
@@ -56,7 +56,30 @@ static NAMES: LazyLock<HashMap<String, Tz>> =
 /// POSIX allows offsets of up to a week.
 const MAX_OFFSET_HOURS: i32 = 167;
 
+/// A named zone as it stands at some instant.
+pub struct ZoneState {
+    pub name: &'static str,
+    pub abbreviation: String,
+    pub offset_seconds: i32,
+    pub is_summer: bool,
+}
+
 impl Zone {
+    /// Every named zone, at `micros` from 1970.
+    pub fn all_at(micros: i64) -> Vec<ZoneState> {
+        let instant = DateTime::from_timestamp_micros(micros).unwrap_or_default().naive_utc();
+        let state = |zone: &Tz| {
+            let offset = zone.offset_from_utc_datetime(&instant);
+            ZoneState {
+                name: zone.name(),
+                abbreviation: offset.to_string(),
+                offset_seconds: offset.fix().local_minus_utc(),
+                is_summer: !offset.dst_offset().is_zero(),
+            }
+        };
+        TZ_VARIANTS.iter().map(state).collect()
+    }
+
     /// Coordinated Universal Time.
     pub const UTC: Zone = Zone::Fixed(0);
 

@@ -263,9 +263,13 @@ impl<'a> Binder<'a> {
                 let sorted = stock(self, "array_agg", vec![value])?;
                 self.interpolate(sorted, fraction)
             }
-            ("count" | "min" | "max" | "array_agg", [_], _)
-            | ("grouping", [_, ..], _)
-            | ("string_agg", [_, _], _) => stock(self, name, args),
+            ("min" | "max" | "array_agg", [value], _) => {
+                let alias = value.alias;
+                Ok(stock(self, name, args)?.aliased(alias))
+            }
+            ("count", [_], _) | ("grouping", [_, ..], _) | ("string_agg", [_, _], _) => {
+                stock(self, name, args)
+            }
             ("collect_to_list", [_], _) => stock(self, "array_agg", args),
             ("any_value", [_], _) => stock(self, "first_value", args),
             ("bool_and" | "bool_or" | "every", [_], Some(Family::Boolean)) => {

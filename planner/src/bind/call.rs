@@ -14,7 +14,8 @@ use datafusion::sql::sqlparser::ast::{
 use kiri_common::{Error, Result, SqlState};
 use kiri_exec::{stock, types};
 
-use super::{Binder, Typed, aggregate, refuse, window};
+use super::{Binder, Typed, aggregate, refuse, set_functions, window};
+use crate::pg_catalog::CatalogSchema;
 use crate::syntax::folded;
 
 /// The parts of a call that aggregates and window functions may have.
@@ -40,7 +41,7 @@ impl<'a> Call<'a> {
             .as_slice()
         {
             [name] => name.to_ascii_lowercase(),
-            [schema, name] if schema == "pg_catalog" => name.clone(),
+            [schema, name] if CatalogSchema::named(schema).is_some() => name.clone(),
             other => other.join("."),
         };
         let ignore_nulls = sql.null_treatment == Some(ast::NullTreatment::IgnoreNulls);
@@ -124,7 +125,7 @@ impl Binder<'_> {
                 let args = self.exprs(call.args.iter().copied())?;
                 match name {
                     "row" => Err(Error::unsupported("ROW").hint("Compare rows as (a, b).")),
-                    "flatten" | "unnest" | "generate_series" => self.expansion(name, args),
+                    _ if set_functions::NAMES.contains(&name) => self.expansion(name, args),
                     _ => self.function(name, args),
                 }
             }
@@ -153,7 +154,8 @@ impl Binder<'_> {
         } else {
             types::canonical(&value.data_type)
         };
-        self.convert(value, &to)
+        let alias = value.alias;
+        Ok(self.convert(value, &to)?.aliased(alias))
     }
 
     /// Calls one of DataFusion's scalar functions.

@@ -11,9 +11,11 @@ use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext
 use datafusion::logical_expr::{Cast, Expr};
 use datafusion::physical_expr::create_physical_expr;
 use kiri_common::{Error, Result, SqlState};
+use kiri_exec::pg_type::Alias;
 use kiri_exec::types::{self, Family, NUMERIC, TEXT, common_type, digits, type_name};
 use kiri_exec::{Function, cast, cast_scalar, numeric_literal};
 
+use super::object::shared_alias;
 use super::{Binder, Openness, Typed};
 use crate::Parameters;
 
@@ -34,6 +36,8 @@ fn widens(from: &DataType, to: &DataType) -> bool {
 impl Binder<'_> {
     /// `value` as exactly the type `to`.
     pub(super) fn convert(&mut self, value: Typed, to: &DataType) -> Result<Typed> {
+        let element = types::array_parts(to).map_or(to, |(element, _)| element);
+        let value = if *element == TEXT { self.shown(value)? } else { value };
         if let (Openness::Parameter(index), Parameters::Types(inferred)) =
             (value.openness, &mut self.parameters)
         {
@@ -138,6 +142,8 @@ impl Binder<'_> {
         values: Vec<Typed>,
         comparing: bool,
     ) -> Result<Result<Vec<Typed>, [String; 2]>> {
+        let values = self.beside_oids(values)?;
+        let alias = shared_alias(&values);
         let fold = |mut values: &mut dyn Iterator<Item = &Typed>| {
             (&mut values).try_fold(DataType::Null, |all, value| {
                 common_type(&all, &value.data_type)
@@ -166,7 +172,8 @@ impl Binder<'_> {
         if let (true, [column]) = (comparing, &columns[..]) {
             to = self.type_for_comparison(&column.data_type, &constants, to);
         }
-        values.into_iter().map(|value| self.convert(value, &to)).collect::<Result<_>>().map(Ok)
+        let convert = |value| Ok(self.convert(value, &to)?.aliased(alias));
+        values.into_iter().map(convert).collect::<Result<_>>().map(Ok)
     }
 
     /// Prefers the column's own type to `common` when the literals lose nothing by it, since
@@ -239,6 +246,7 @@ impl Binder<'_> {
     /// What `value` is ordered and matched by.
     pub(super) fn sort_key(&mut self, value: Typed) -> Result<Typed> {
         match value.family() {
+            _ if value.alias == Some(Alias::Json) => Err(no_operator("json", "=", "json")),
             Family::Interval => {
                 Ok(self.builtin(Function::Span, [value], DataType::Decimal128(38, 0)))
             }

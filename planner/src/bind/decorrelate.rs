@@ -7,16 +7,16 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{Column, DFSchema, ExprSchema};
-use datafusion::datasource::DefaultTableSource;
 use datafusion::datasource::cte_worktable::CteWorkTable;
+use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::expr::{Exists, InSubquery};
 use datafusion::logical_expr::utils::{split_conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{
-    Aggregate, BinaryExpr, Distinct, Expr, FetchType, Join, JoinType, Limit, LogicalPlan, Operator,
-    SkipType, Union, Unnest, Window, lit, when,
+    Aggregate, BinaryExpr, Distinct, Expr, FetchType, Join, JoinType, Limit, LogicalPlan,
+    LogicalPlanBuilder, Operator, RecursiveQuery, SkipType, Union, Unnest, Window, lit, when,
 };
 use kiri_common::{Error, Result};
 use kiri_exec::types::{self, TEXT};
@@ -27,11 +27,14 @@ use super::operator::{balanced, not_distinct};
 use super::query::{expose_order, is_volatile};
 use super::subquery::{filter, has_subquery, subquery};
 use super::{Binder, extend, projection, refuse};
+use crate::provider;
 
 /// The outer columns that a subquery uses, and the plan that has their values.
 struct Domain {
     columns: Vec<Column>,
     source: LogicalPlan,
+    /// Within the recursive term of a query that uses them: the last round, which has their values.
+    last_round: Option<Arc<CteWorkTable>>,
 }
 
 /// A subquery's rows for the whole domain. `keys` say which of its values each row is for.
@@ -130,11 +133,7 @@ fn is_unrepeatable(plan: &LogicalPlan) -> Result<bool> {
     let varies = plan.exists(|node| {
         Ok(match node {
             LogicalPlan::Limit(_) => true,
-            LogicalPlan::TableScan(scan) => (scan.source.as_ref() as &dyn std::any::Any)
-                .downcast_ref::<DefaultTableSource>()
-                .is_some_and(|source| {
-                    (source.table_provider.as_ref() as &dyn std::any::Any).is::<CteWorkTable>()
-                }),
+            LogicalPlan::TableScan(scan) => provider::<CteWorkTable>(scan).is_some(),
             _ => false,
         })
     })?;
@@ -170,11 +169,18 @@ impl Domain {
                 .hint("Write it as a join.")
             })?;
         }
-        Ok(Self { columns, source: source.clone() })
+        Ok(Self { columns, source: source.clone(), last_round: None })
     }
 
     fn is_used_in(&self, plan: &LogicalPlan) -> bool {
         outer_columns(plan).any(|column| self.columns.contains(&column))
+            || matches!(plan.exists(|node| Ok(self.last_round_at(node).is_some())), Ok(true))
+    }
+
+    fn last_round_at(&self, plan: &LogicalPlan) -> Option<&Arc<CteWorkTable>> {
+        let LogicalPlan::TableScan(scan) = plan else { return None };
+        let own = provider::<CteWorkTable>(scan)?;
+        self.last_round.as_ref().filter(|wanted| wanted.name() == own.name())
     }
 
     /// `condition`, and that `left` and `right` hold the same value of the domain.
@@ -394,8 +400,56 @@ impl Binder<'_> {
             LogicalPlan::Limit(node) => binder.limit_for_domain(node, domain),
             LogicalPlan::Join(node) => binder.join_for_domain(node, domain),
             LogicalPlan::Union(node) => binder.union_for_domain(node, domain),
-            _ => Err(Error::unsupported("an outer column in a recursive query")),
+            LogicalPlan::RecursiveQuery(node) => binder.recursion_for_domain(node, domain),
+            other => binder.last_round_for_domain(&other, domain),
         })
+    }
+
+    /// The rows of each round carry the value of the domain that they are for.
+    fn recursion_for_domain(&mut self, node: RecursiveQuery, domain: &Domain) -> Result<Keyed> {
+        let (_, keys) = self.renamed(domain.values());
+        let mut fields = node.static_term.schema().fields().to_vec();
+        for (key, column) in keys.iter().filter_map(Expr::try_as_col).zip(&domain.columns) {
+            let data_type = domain.source.schema().data_type(column)?.clone();
+            fields.push(Arc::new(Field::new(&key.name, data_type, true)));
+        }
+        let fields = fields.iter().map(|field| field.as_ref().clone().with_nullable(true));
+        let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+        let within = Domain {
+            columns: domain.columns.clone(),
+            source: domain.source.clone(),
+            last_round: Some(Arc::new(CteWorkTable::new(&node.name, schema))),
+        };
+        let seed = self.keyed_as(owned(node.static_term), domain, &keys)?;
+        let step = self.keyed_as(owned(node.recursive_term), &within, &keys)?;
+        let plan =
+            LogicalPlanBuilder::new(seed).to_recursive_query(node.name, step, node.is_distinct)?;
+        Ok(Keyed { plan: plan.build()?, keys })
+    }
+
+    fn last_round_for_domain(&mut self, plan: &LogicalPlan, domain: &Domain) -> Result<Keyed> {
+        let (LogicalPlan::TableScan(scan), Some(table)) = (plan, domain.last_round_at(plan)) else {
+            return Err(Error::unsupported("an outer column in this form of query"));
+        };
+        let source = provider_as_source(Arc::clone(table) as _);
+        let wider = LogicalPlanBuilder::scan(scan.table_name.clone(), source, None)?.build()?;
+        let mut columns = columns_of(&wider);
+        let (aliases, keys) = self.renamed(columns.split_off(plan.schema().fields().len()));
+        Ok(Keyed { plan: projection(wider, [columns, aliases].concat())?, keys })
+    }
+
+    /// `plan` for the whole domain, with its keys under the names of `keys`.
+    fn keyed_as(
+        &mut self,
+        plan: LogicalPlan,
+        domain: &Domain,
+        keys: &[Expr],
+    ) -> Result<LogicalPlan> {
+        let mut exprs = columns_of(&plan);
+        let own = self.for_domain(plan, domain)?;
+        let names = keys.iter().filter_map(Expr::try_as_col);
+        exprs.extend(own.keys.into_iter().zip(names).map(|(key, shared)| key.alias(&shared.name)));
+        projection(own.plan, exprs)
     }
 
     fn window_for_domain(&mut self, node: Window, domain: &Domain) -> Result<Keyed> {
@@ -490,13 +544,7 @@ impl Binder<'_> {
         let (_, keys) = self.renamed(domain.values());
         let mut arms = Vec::new();
         for arm in node.inputs {
-            let mut exprs = columns_of(&arm);
-            let arm = self.for_domain(owned(arm), domain)?;
-            let names = keys.iter().filter_map(Expr::try_as_col);
-            exprs.extend(
-                arm.keys.into_iter().zip(names).map(|(key, shared)| key.alias(&shared.name)),
-            );
-            arms.push(Arc::new(projection(arm.plan, exprs)?));
+            arms.push(Arc::new(self.keyed_as(owned(arm), domain, &keys)?));
         }
         Ok(Keyed { plan: LogicalPlan::Union(Union::try_new_with_loose_types(arms)?), keys })
     }

@@ -8,9 +8,11 @@ use datafusion::sql::sqlparser::ast::{
 };
 use kiri_common::{Error, Result, SqlState};
 use kiri_exec::numeric_literal;
+use kiri_exec::pg_type::Alias;
 use kiri_exec::types::{self, Family, TEXT};
 
 use super::label::trim_function;
+use super::object::shaped_like;
 use super::{Binder, Openness, Typed, syntax_error};
 use crate::Parameters;
 use crate::syntax::{folded, located};
@@ -244,6 +246,9 @@ impl Binder<'_> {
                 }
             }
         };
+        if value.data_type == shaped_like(&value.data_type, DataType::UInt32) {
+            return Ok(self.canonical(value)?.aliased(Some(Alias::Oid)));
+        }
         // Drivers send dates and numbers as text, so a text parameter acts as a quoted literal.
         Ok(if value.family() == Family::Text {
             Typed { openness: Openness::Literal, ..value }
@@ -294,7 +299,8 @@ impl Binder<'_> {
         Ok(Typed::new(
             Expr::Case(Case::new(None, branches, Some(Box::new(otherwise.expr)))),
             otherwise.data_type,
-        ))
+        )
+        .aliased(otherwise.alias))
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use arrow::datatypes::DataType;
 use datafusion::common::{JoinConstraint as Constraint, NullEquality};
 use datafusion::logical_expr::utils::split_conjunction_owned;
 use datafusion::logical_expr::{Expr, Join, JoinType, LogicalPlan, LogicalPlanBuilder, Operator};
@@ -12,14 +13,13 @@ use datafusion::sql::sqlparser::ast::{
 };
 use kiri_common::{Error, Result, SqlState, same_name};
 
-use super::call::no_function;
 use super::decorrelate::from_outside;
 use super::operator::balanced;
 use super::scope::{Clause, Frame, Reach, Scope, ScopeColumn};
 use super::subquery::{filter, has_subquery};
 use super::table::name_parts;
 use super::text_columns::Mentions;
-use super::{Binder, Relation, Typed, refuse, syntax_error};
+use super::{Binder, Relation, Typed, extend, refuse, set_functions, syntax_error};
 use crate::syntax::{folded, located};
 
 pub(super) fn alias_of(factor: &TableFactor) -> Option<&ast::TableAlias> {
@@ -39,7 +39,9 @@ pub(super) fn alias_of(factor: &TableFactor) -> Option<&ast::TableAlias> {
 fn name_of(factor: &TableFactor) -> Option<String> {
     match (alias_of(factor), factor) {
         (Some(alias), _) => Some(folded(&alias.name)),
-        (None, TableFactor::Table { name, .. }) => name_parts(name).last().map(folded),
+        (None, TableFactor::Table { name, .. } | TableFactor::Function { name, .. }) => {
+            name_parts(name).last().map(folded)
+        }
         _ => None,
     }
 }
@@ -253,31 +255,61 @@ impl Binder<'_> {
             {
                 self.series_table(args)?
             }
-            "generate_series" => {
-                let series = self.series_array(args)?;
-                self.unnest_arrays(
-                    left.plan,
-                    vec![series],
-                    &source.name,
-                    source.ordinality,
-                    keep_empty,
-                )?
-            }
             "unnest" | "flatten" if !args.is_empty() => {
                 self.unnest_arrays(left.plan, args, &source.name, source.ordinality, keep_empty)?
             }
-            other => return Err(no_function(other, &args)),
+            name if set_functions::NAMES.contains(&name) => {
+                let rows = vec![self.set_function(name, args)?];
+                self.unnest_arrays(left.plan, rows, name, source.ordinality, keep_empty)?
+            }
+            // Any other function gives one row.
+            name => {
+                refuse([(source.ordinality, "WITH ORDINALITY on this function")])?;
+                let value = self.function(name, args).and_then(|value| self.settle(value))?;
+                self.with_columns(left.plan, [(name.to_owned(), value)])?
+            }
         };
-        // The alias of a function with one column names that column too.
-        if let (Some(alias), 1, Some(first)) = (
-            alias_of(factor),
-            source.args.len().min(if source.name == "unnest" { 2 } else { 1 }),
-            relation.scope.columns.first_mut(),
-        ) {
-            first.name = folded(&alias.name);
+        let width = relation.scope.columns.len() - usize::from(source.ordinality);
+        match (alias_of(factor), relation.scope.columns.first_mut()) {
+            _ if set_functions::OF_RECORDS.contains(&source.name.as_str()) => {
+                relation = self.spread_first(relation)?;
+            }
+            // The alias of a function with one column names that column too.
+            (Some(alias), Some(first)) if width == 1 => first.name = folded(&alias.name),
+            _ => {}
         }
         apply_alias(&mut relation.scope, factor)?;
         Ok(relation)
+    }
+
+    /// `plan` with `values` beside its own columns. Only those values are in scope.
+    pub(super) fn with_columns(
+        &mut self,
+        plan: LogicalPlan,
+        values: impl IntoIterator<Item = (String, Typed)>,
+    ) -> Result<Relation> {
+        let (mut computed, mut columns) = (Vec::new(), Vec::new());
+        for (label, value) in values {
+            let value = self.settle(value)?;
+            let (name, column) = self.fresh_column(&label, value.data_type);
+            computed.push(value.expr.alias(name));
+            columns.push((label, column.aliased(value.alias)));
+        }
+        Ok(Relation::new(extend(plan, computed)?, columns))
+    }
+
+    /// Puts the members of the first column, a struct, in its place.
+    fn spread_first(&mut self, relation: Relation) -> Result<Relation> {
+        let (mut columns, mut members) = (relation.scope.columns.into_iter(), Vec::new());
+        if let Some(ScopeColumn { value: record, .. }) = columns.next()
+            && let DataType::Struct(fields) = &record.data_type
+        {
+            for name in fields.iter().map(|field| field.name()) {
+                members.push((name.clone(), self.member(record.clone(), &Ident::new(name))?));
+            }
+        }
+        members.extend(columns.map(|column| (column.name, column.value)));
+        self.with_columns(relation.plan, members)
     }
 
     fn join_factor(

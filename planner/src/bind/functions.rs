@@ -71,6 +71,8 @@ impl Binder<'_> {
             Self::bytes_function,
             Self::session_function,
             Self::listed_function,
+            Self::text_function,
+            Self::catalog_function,
         ];
         for group in groups {
             if let Some(found) = group(self, name, &args)? {
@@ -266,16 +268,7 @@ impl Binder<'_> {
                 self.stock(name, values)?
             }
             ("concat" | "concat_ws", [_, ..]) => {
-                let mut texts = Vec::new();
-                for arg in args {
-                    let text = self.convert(arg.clone(), &TEXT)?;
-                    // Booleans are joined as they are printed, not as they are cast.
-                    texts.push(if arg.family() == Family::Boolean {
-                        self.function("left", vec![text, Typed::literal(1)])?
-                    } else {
-                        text
-                    });
-                }
+                let texts = args.iter().map(|arg| self.printed(arg)).collect::<Result<_>>()?;
                 self.stock(name, texts)?
             }
             ("substring", [text, pattern]) if is_text(text) && is_text(pattern) => {

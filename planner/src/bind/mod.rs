@@ -9,6 +9,7 @@
 mod aggregate;
 mod bytes;
 mod call;
+mod catalog_functions;
 mod coerce;
 mod datetime;
 mod decorrelate;
@@ -19,20 +20,24 @@ mod hbase;
 mod label;
 mod listing;
 mod nested;
+mod object;
 mod operator;
 mod pg_catalog;
 mod query;
 mod scope;
 mod select;
 mod session;
+mod set_functions;
 mod set_operation;
 mod sql_type;
 mod subquery;
 mod table;
 mod text_columns;
+mod text_functions;
 mod unnest;
 mod window;
 
+use std::cell::OnceCell;
 use std::collections::HashSet;
 use std::sync::Arc;
 
@@ -41,10 +46,12 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
 use datafusion::sql::sqlparser::ast;
 use kiri_common::{Error, Result, SqlState, options};
+use kiri_exec::pg_type::Alias;
 use kiri_exec::{Builtin, Function, Settings, types};
 
 use self::query::CommonTable;
 use self::scope::{Frame, Scope, ScopeColumn};
+use crate::pg_catalog::Catalog;
 use crate::syntax::too_complex;
 use crate::{Context, Parameters};
 
@@ -67,6 +74,7 @@ struct Typed {
     expr: Expr,
     data_type: DataType,
     openness: Openness,
+    alias: Option<Alias>,
 }
 
 /// Whether a value that is text so far takes its type from where it is used.
@@ -81,7 +89,15 @@ enum Openness {
 
 impl Typed {
     fn new(expr: Expr, data_type: DataType) -> Self {
-        Self { expr, data_type, openness: Openness::Settled }
+        Self { expr, data_type, openness: Openness::Settled, alias: None }
+    }
+
+    fn aliased(self, alias: Option<Alias>) -> Self {
+        Self { alias, ..self }
+    }
+
+    fn is_null(&self) -> bool {
+        self.as_literal().is_some_and(ScalarValue::is_null)
     }
 
     fn literal(value: impl Into<ScalarValue>) -> Self {
@@ -119,7 +135,12 @@ impl Typed {
     }
 
     fn type_name(&self) -> String {
-        if self.is_open() { "unknown".into() } else { types::type_name(&self.data_type) }
+        let brackets = if self.family() == types::Family::Array { "[]" } else { "" };
+        match self.alias {
+            _ if self.is_open() => "unknown".into(),
+            Some(alias) => format!("{}{brackets}", alias.pg_type().sql_name),
+            None => types::type_name(&self.data_type),
+        }
     }
 }
 
@@ -141,6 +162,7 @@ pub struct Binder<'a> {
     common_tables: Vec<Arc<CommonTable>>,
     /// The views being expanded.
     views: Vec<String>,
+    catalog: OnceCell<Arc<Catalog>>,
     depth: usize,
 }
 
@@ -155,6 +177,7 @@ impl<'a> Binder<'a> {
             frames: Vec::new(),
             common_tables: Vec::new(),
             views: Vec::new(),
+            catalog: OnceCell::new(),
             depth: 0,
         })
     }
@@ -171,14 +194,22 @@ impl<'a> Binder<'a> {
 
     fn finish(&mut self, relation: Relation) -> Result<Bound> {
         let Relation { plan, scope } = self.settle_columns(relation)?;
-        let columns: Vec<_> = scope.visible().collect();
-        let fields: Vec<_> = columns
-            .iter()
-            .map(|column| Field::new(&column.name, column.value.data_type.clone(), true))
-            .collect();
+        let (mut fields, mut values) = (Vec::new(), Vec::new());
+        for column in scope.visible() {
+            let value = self.shown(column.value.clone())?;
+            let field = Field::new(&column.name, value.data_type.clone(), true);
+            fields.push(match value.alias {
+                Some(alias) => alias.mark(field),
+                None => field,
+            });
+            values.push(value);
+        }
         let plan = text_columns::push_items_into_scans(plan)?;
         let (plan, _) =
-            self.project(plan, columns.iter().map(|column| (column.name.as_str(), &column.value)))?;
+            self.project(plan, scope.visible().map(|column| column.name.as_str()).zip(&values))?;
+        if let (Some(catalog), Parameters::Values(_)) = (self.catalog.get(), &self.parameters) {
+            catalog.fill_attributes(&plan)?;
+        }
         let schema = Arc::new(Schema::new(fields));
         Ok(Bound { plan: self.decorrelate(plan)?, schema, is_optimized: false })
     }
@@ -232,7 +263,7 @@ impl<'a> Binder<'a> {
             } else {
                 let (name, column) = self.fresh_column(label, value.data_type.clone());
                 exprs.push(value.expr.clone().alias(name));
-                columns.push(column);
+                columns.push(column.aliased(value.alias));
             }
         }
         Ok((projection(plan, exprs)?, columns))

@@ -7,6 +7,7 @@ use kiri_common::{Error, Result, SqlState};
 use kiri_exec::Function;
 use kiri_exec::types::{self, Base, Family, TEXT, array_of, array_parts, map_parts};
 
+use super::object::shared_alias;
 use super::scope::{ambiguous, matching};
 use super::{Binder, Typed};
 use crate::syntax::located;
@@ -123,7 +124,8 @@ impl Binder<'_> {
                 }
             };
         let index = self.require(index, &key, "a subscript")?;
-        Ok(self.builtin(Function::Item, [container, index], value))
+        let alias = container.alias;
+        Ok(self.builtin(Function::Item, [container, index], value).aliased(alias))
     }
 
     pub(super) fn array(&mut self, items: Vec<Typed>) -> Result<Typed> {
@@ -136,13 +138,18 @@ impl Binder<'_> {
             .unify(items, "ARRAY")?
             .into_iter()
             .map(|item| self.settle(item))
-            .collect::<Result<_>>()?;
-        self.stock("make_array", items)
+            .collect::<Result<Vec<_>>>()?;
+        let alias = shared_alias(&items);
+        Ok(self.stock("make_array", items)?.aliased(alias))
     }
 
     /// `array` with its items, and `value`, converted to a type that they share.
     fn with_element(&mut self, array: Typed, value: Typed, what: &str) -> Result<(Typed, Typed)> {
-        let array = if array.is_open() {
+        let array = if let Some(alias) =
+            value.alias.filter(|alias| alias.is_oid() && array.is_open())
+        {
+            self.cast_to_alias(array, &array_of(DataType::Int64, Base::One), alias)?
+        } else if array.is_open() {
             let element = self.settle(value.clone())?.data_type;
             self.convert(
                 array,
@@ -162,7 +169,7 @@ impl Binder<'_> {
         };
         // A column stands in for the items, so that they are not taken for a literal.
         let (_, items) = self.fresh_column("item", element.clone());
-        let both = self.unify(vec![items, value], what)?;
+        let both = self.unify(vec![items.aliased(array.alias), value], what)?;
         let value = both.last().cloned().ok_or_else(|| Error::internal("a value went missing"))?;
         Ok((self.convert(array.clone(), &array_of(value.data_type.clone(), base))?, value))
     }
@@ -197,6 +204,20 @@ impl Binder<'_> {
         }
         let sides = self.unify(sides, "||")?;
         self.stock("array_concat", sides)
+    }
+
+    /// `left @> right`, or with [`Function::Overlaps`], `left && right`.
+    pub(super) fn array_test(
+        &mut self,
+        test: Function,
+        left: Typed,
+        right: Typed,
+    ) -> Result<Typed> {
+        if left.family() != Family::Array && right.family() != Family::Array {
+            return Err(Error::unsupported(format_args!("{} on anything but arrays", test.name())));
+        }
+        let sides = self.comparable(vec![left, right], test.name())?;
+        Ok(self.builtin(test, sides, DataType::Boolean))
     }
 
     fn key_values(&mut self, parent: &Typed) -> Option<Typed> {
@@ -251,6 +272,14 @@ impl Binder<'_> {
                 let has_items = self.compare(count(self), Operator::Gt, Typed::literal(0))?;
                 let is_first = self.compare(dimension.clone(), Operator::Eq, Typed::literal(1))?;
                 self.choose(vec![(has_items.and(is_first), answer)], Typed::null(&DataType::Null)?)?
+            }
+            ("array_position" | "array_remove", [array, value]) if is_array => {
+                let (array, value) = self.with_element(array.clone(), value.clone(), name)?;
+                let (function, returns) = match name {
+                    "array_remove" => (Function::Remove, array.data_type.clone()),
+                    _ => (Function::Position, DataType::Int32),
+                };
+                self.builtin(function, [array, value], returns)
             }
             ("array_cat", [left, right]) if is_array => {
                 self.concatenate_arrays(left.clone(), right.clone())?

@@ -154,6 +154,9 @@ impl Binder<'_> {
             B::PGNotLikeMatch | B::PGNotILikeMatch => self
                 .like(left, right, None, *op == B::PGNotILikeMatch)
                 .map(|test| Typed::boolean(!test)),
+            B::AtArrow => self.array_test(Function::Includes, left, right),
+            B::ArrowAt => self.array_test(Function::Includes, right, left),
+            B::PGOverlap => self.array_test(Function::Overlaps, left, right),
             B::BitwiseAnd => self.bitwise(left, Operator::BitwiseAnd, right),
             B::BitwiseOr => self.bitwise(left, Operator::BitwiseOr, right),
             // The optimizer makes 0 of `a # a`, even where `a` is NULL.

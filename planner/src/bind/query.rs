@@ -355,7 +355,10 @@ impl Binder<'_> {
         let columns: Vec<_> = labels
             .iter()
             .zip(&seed.scope.columns)
-            .map(|(label, column)| self.fresh_column(label, lasting(&column.value)))
+            .map(|(label, column)| {
+                let (name, own) = self.fresh_column(label, lasting(&column.value));
+                (name, own.aliased(column.value.alias))
+            })
             .collect();
         let fields: Vec<_> = columns
             .iter()

@@ -14,7 +14,7 @@ use super::subquery::filter;
 use super::table::name_parts;
 use super::text_columns::Mentions;
 use super::unnest::add_expansions;
-use super::{Binder, Relation, Typed, extend, refuse, syntax_error};
+use super::{Binder, Relation, Typed, refuse, syntax_error};
 use crate::syntax::{folded, located};
 
 const MAX_GROUPING_SETS: usize = 4096;
@@ -375,14 +375,7 @@ impl Binder<'_> {
             Some(condition) => filter(items.plan, condition)?,
             None => items.plan,
         };
-        let (mut computed, mut columns) = (Vec::new(), Vec::new());
-        for (label, value) in outputs {
-            let value = self.settle(value)?;
-            let (name, column) = self.fresh_column(&label, value.data_type);
-            computed.push(value.expr.alias(name));
-            columns.push((label, column));
-        }
-        Ok(Relation::new(extend(plan, computed)?, columns))
+        self.with_columns(plan, outputs)
     }
 }
 

@@ -7,8 +7,10 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::expr::ScalarFunction;
 use kiri_common::{Result, options};
+use kiri_exec::pg_type::Object;
 use kiri_exec::types::TEXT;
 
+use super::object::string;
 use super::{Binder, Typed};
 use crate::catalog;
 
@@ -29,16 +31,27 @@ impl Binder<'_> {
                 Typed::literal(ScalarValue::Utf8View(catalog::current_schema_name(context)))
             }
             ("pg_backend_pid", []) => Typed::literal(context.pid),
-            ("current_setting", [option]) => {
-                let option = self.require(option.clone(), &TEXT, name)?;
-                let option = self.constant(&option, "a setting's name")?;
-                let value = option
-                    .try_as_str()
-                    .flatten()
-                    .map(options::find)
-                    .transpose()?
-                    .map(|option| context.options.show(option));
-                Typed::literal(ScalarValue::Utf8View(value))
+            ("current_setting", [option, missing_ok @ ..]) if missing_ok.len() <= 1 => {
+                let missing_ok =
+                    missing_ok.first().cloned().unwrap_or_else(|| Typed::literal(false));
+                let args = vec![
+                    self.require(option.clone(), &TEXT, name)?,
+                    self.require(missing_ok, &DataType::Boolean, name)?,
+                ];
+                self.lookup(name, Object::Type, args, TEXT, |catalog, args| {
+                    match options::find(string(&args[0])) {
+                        Ok(option) => Ok(catalog.context.options.show(option).into()),
+                        Err(_) if args[1] == true.into() => Ok(ScalarValue::Null),
+                        Err(error) => Err(error),
+                    }
+                })?
+            }
+            ("pg_is_in_recovery", []) => Typed::literal(false),
+            ("getdatabaseencoding", []) => {
+                Typed::text(context.options.text(options::SERVER_ENCODING))
+            }
+            ("pg_client_encoding", []) => {
+                Typed::text(context.options.text(options::CLIENT_ENCODING))
             }
             ("pg_sleep", [seconds]) => {
                 let seconds = self.require(seconds.clone(), &DataType::Float64, name)?;

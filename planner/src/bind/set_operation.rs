@@ -67,7 +67,9 @@ impl Binder<'_> {
                 None => labels
                     .iter()
                     .zip(&values)
-                    .map(|(label, value)| self.fresh_column(label, value.data_type.clone()).1)
+                    .map(|(label, value)| {
+                        self.fresh_column(label, value.data_type.clone()).1.aliased(value.alias)
+                    })
                     .collect(),
             };
             let names = columns.iter().filter_map(|column| column.expr.try_as_col());

@@ -6,9 +6,10 @@ use datafusion::sql::sqlparser::ast::{
 };
 use kiri_common::{Error, Result, SqlState};
 use kiri_exec::Function;
+use kiri_exec::pg_type::Alias;
 use kiri_exec::types::{self, Base, Family, NUMERIC, TEXT};
 
-use super::{Binder, Typed};
+use super::{Binder, Typed, refuse};
 
 fn decimal(info: &ExactNumberInfo) -> Result<DataType> {
     let (precision, scale) = match *info {
@@ -61,31 +62,31 @@ fn resolve(sql: &ast::DataType) -> Result<DataType> {
         T::Array(
             ArrayElemTypeDef::SquareBracket(element, _) | ArrayElemTypeDef::AngleBracket(element),
         ) if length(element).is_none() => types::array_of(resolve(element)?, Base::One),
-        T::Custom(name, modifiers) if modifiers.is_empty() => match name
-            .to_string()
-            .to_ascii_lowercase()
-            .replace('"', "")
-            .trim_start_matches("pg_catalog.")
-        {
-            "text" | "varchar" | "bpchar" | "name" => TEXT,
+        T::Regclass => DataType::Int64,
+        T::JSON => TEXT,
+        T::Custom(name, modifiers) if modifiers.is_empty() => match plain(name).as_str() {
+            "text" | "varchar" | "bpchar" => TEXT,
             "bool" => DataType::Boolean,
             "int2" => DataType::Int16,
             "int4" => DataType::Int32,
-            "int8" | "oid" => DataType::Int64,
+            "int8" => DataType::Int64,
             "float4" => DataType::Float32,
             "float8" => DataType::Float64,
             "numeric" => NUMERIC,
+            "bytea" => types::BYTES,
             "date" => DataType::Date32,
-            "money" | "inet" | "cidr" | "xml" | "timetz" | "regtype" | "regproc"
-            | "regnamespace" => {
+            "time" => types::TIME,
+            "timestamp" => types::TIMESTAMP,
+            "timestamptz" => types::timestamptz(),
+            "interval" => types::INTERVAL,
+            "int2vector" => types::array_of(DataType::Int16, Base::Zero),
+            "oidvector" => types::array_of(DataType::Int64, Base::Zero),
+            "money" | "inet" | "cidr" | "xml" | "timetz" | "jsonb" | "uuid" => {
                 return Err(Error::unsupported(format_args!("the type {name}")));
             }
-            other => {
-                return Err(Error::new(
-                    SqlState::UNDEFINED_OBJECT,
-                    format!("type \"{other}\" does not exist"),
-                ));
-            }
+            other => Alias::named(other).map(Alias::held_as).ok_or_else(|| {
+                Error::new(SqlState::UNDEFINED_OBJECT, format!("type \"{other}\" does not exist"))
+            })?,
         },
         other => {
             return Err(Error::unsupported(format_args!(
@@ -94,6 +95,22 @@ fn resolve(sql: &ast::DataType) -> Result<DataType> {
             )));
         }
     })
+}
+
+/// A type's name without quotes or schema.
+fn plain(name: &ast::ObjectName) -> String {
+    let name = name.to_string().to_ascii_lowercase().replace('"', "");
+    name.trim_start_matches("pg_catalog.").to_owned()
+}
+
+fn alias(sql: &ast::DataType) -> Option<Alias> {
+    match sql {
+        ast::DataType::Regclass => Alias::named("regclass"),
+        ast::DataType::JSON => Some(Alias::Json),
+        ast::DataType::Array(ArrayElemTypeDef::SquareBracket(element, _)) => alias(element),
+        ast::DataType::Custom(name, _) => Alias::named(&plain(name).replace("vector", "")),
+        _ => None,
+    }
 }
 
 /// The most characters that a text type holds.
@@ -129,6 +146,16 @@ impl Binder<'_> {
             (types::array_parts(&to), types::array_parts(&value.data_type))
         {
             to = types::array_of(element.clone(), base);
+        }
+        let is_vector = types::array_parts(&to).is_some_and(|(_, base)| base == Base::Zero);
+        let value = if is_vector && value.family() == Family::Text {
+            self.function("string_to_array", vec![value, Typed::text(" ")])?
+        } else {
+            value
+        };
+        if let Some(alias) = alias(sql) {
+            refuse([(or_null, "TRY_CAST to this type")])?;
+            return self.cast_to_alias(value, &to, alias);
         }
         let value = match () {
             () if or_null => {

@@ -15,6 +15,7 @@ use datafusion::sql::sqlparser::ast::{self, BinaryOperator, UnaryOperator};
 use kiri_common::{Error, Result};
 use kiri_exec::{Function, stock};
 
+use super::object::shared_alias;
 use super::operator::{balanced, chain};
 use super::query::expose_order;
 use super::scope::as_outer;
@@ -98,9 +99,10 @@ impl Binder<'_> {
     pub(super) fn scalar_subquery(&mut self, query: &ast::Query) -> Result<Typed> {
         let (plan, mut values) = self.subquery_values(query, 1)?;
         let value = values.pop().ok_or_else(|| Error::internal("a subquery lost its column"))?;
-        let data_type = value.data_type.clone();
+        let (data_type, alias) = (value.data_type.clone(), value.alias);
         if is_one_row(&plan) {
-            return Ok(Typed::new(Expr::ScalarSubquery(self.only(plan, value.expr)?), data_type));
+            return Ok(Typed::new(Expr::ScalarSubquery(self.only(plan, value.expr)?), data_type)
+                .aliased(alias));
         }
         // It is going to be joined, and a second row would repeat the outer row instead of failing.
         // The count is checked above the join, where only the groups that matter arrive.
@@ -114,7 +116,7 @@ impl Binder<'_> {
         let counted = self.builtin(Function::Counted, [rows, first], pair);
         let counted =
             Typed::new(Expr::ScalarSubquery(self.only(plan, counted.expr)?), counted.data_type);
-        Ok(self.builtin(Function::Single, [counted], data_type))
+        Ok(self.builtin(Function::Single, [counted], data_type).aliased(alias))
     }
 
     /// `ARRAY(query)`.
@@ -136,7 +138,8 @@ impl Binder<'_> {
         let items = Typed::new(items.expr, plan.schema().field(0).data_type().clone());
         let empty = self.convert(Typed::text("{}"), &items.data_type)?;
         let value = self.function("coalesce", vec![items, empty])?;
-        Ok(Typed::new(Expr::ScalarSubquery(self.only(plan, value.expr)?), value.data_type))
+        Ok(Typed::new(Expr::ScalarSubquery(self.only(plan, value.expr)?), value.data_type)
+            .aliased(shared_alias(&values)))
     }
 
     fn has_rows(&mut self, plan: LogicalPlan) -> Result<Expr> {

@@ -86,11 +86,7 @@ impl Binder<'_> {
             return Err(Error::unsupported(format_args!("{name} in {}", clause.name()))
                 .hint("Call it in the select list of a subquery."));
         }
-        let array = match (name, &args[..]) {
-            ("generate_series", _) => self.series_array(args)?,
-            (_, [array]) => array.clone(),
-            _ => return Err(no_function(name, &args)),
-        };
+        let array = self.set_function(name, args)?;
         let data_type = element_type(name, &array)?;
         // The same call twice means the same item, as in `FLATTEN(a).x, FLATTEN(a).y`.
         let known = self
@@ -107,7 +103,8 @@ impl Binder<'_> {
                 in_step: name != "flatten",
             });
         }
-        Ok(Typed::new(Expr::Column(Column::new_unqualified(column)), data_type))
+        Ok(Typed::new(Expr::Column(Column::new_unqualified(column)), data_type)
+            .aliased(array.alias))
     }
 
     /// The arguments of `generate_series` as DataFusion takes them, and the type of its values.
@@ -201,7 +198,7 @@ impl Binder<'_> {
         for (label, array) in labelled {
             let (name, column) = self.fresh_column(label, element_type("unnest", &array)?);
             named.push((array.expr, name));
-            columns.push((label.to_owned(), column));
+            columns.push((label.to_owned(), column.aliased(array.alias)));
         }
         Ok(Relation::new(unnest(plan, named, keep_empty)?, columns))
     }

@@ -1,4 +1,21 @@
 //! `pg_catalog` and `information_schema`.
+//!
+//! Their tables are made for each statement that names them, from a [`Catalog`] that lists the
+//! schemas once. Only `pg_attribute` needs to look inside files, so its rows are made last, for
+//! just the relations that the statement can ask about (see [`narrow`]). The views are SQL over
+//! those tables. A table for something that Kiri does not have, such as indexes, is empty.
+
+mod attributes;
+mod definition;
+mod names;
+mod narrow;
+mod rows;
+mod snapshot;
+mod type_rows;
+
+pub(crate) use attributes::Attribute;
+pub(crate) use definition::{Column, Definition};
+pub(crate) use snapshot::Catalog;
 
 /// One of the two schemas that describe the others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,6 +39,13 @@ impl CatalogSchema {
     }
 
     pub fn table_names(self) -> Vec<String> {
-        Vec::new()
+        let own = Definition::all().iter().filter(|definition| definition.schema == self);
+        let live = LIVE_TABLES.iter().filter(|_| self == Self::PgCatalog);
+        let mut names: Vec<_> =
+            own.map(|definition| definition.name).chain(live.copied()).map(String::from).collect();
+        names.sort();
+        names
     }
 }
+
+const LIVE_TABLES: &[&str] = &[];

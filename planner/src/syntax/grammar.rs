@@ -50,6 +50,76 @@ fn between_symmetric(parser: &mut Parser, value: &Expr, not: bool) -> Result<Exp
     })
 }
 
+/// What follows `left OPERATOR`: `(pg_catalog.op)` and the right operand.
+fn named_operator(parser: &mut Parser, left: Box<Expr>) -> Result<Expr, ParserError> {
+    use BinaryOperator as B;
+    parser.expect_token(&Token::LParen)?;
+    if take(parser, "pg_catalog") {
+        parser.expect_token(&Token::Period)?;
+    }
+    let symbol = parser.next_token();
+    let op = match symbol.token {
+        Token::Eq => B::Eq,
+        Token::Neq => B::NotEq,
+        Token::Lt => B::Lt,
+        Token::LtEq => B::LtEq,
+        Token::Gt => B::Gt,
+        Token::GtEq => B::GtEq,
+        Token::Plus => B::Plus,
+        Token::Minus => B::Minus,
+        Token::Mul => B::Multiply,
+        Token::Div => B::Divide,
+        Token::Mod => B::Modulo,
+        Token::Caret => B::PGExp,
+        Token::Ampersand => B::BitwiseAnd,
+        Token::Pipe => B::BitwiseOr,
+        Token::StringConcat => B::StringConcat,
+        Token::AtArrow => B::AtArrow,
+        Token::ArrowAt => B::ArrowAt,
+        Token::Overlap => B::PGOverlap,
+        Token::Tilde => B::PGRegexMatch,
+        Token::TildeAsterisk => B::PGRegexIMatch,
+        Token::ExclamationMarkTilde => B::PGRegexNotMatch,
+        Token::ExclamationMarkTildeAsterisk => B::PGRegexNotIMatch,
+        Token::DoubleTilde => B::PGLikeMatch,
+        Token::DoubleTildeAsterisk => B::PGILikeMatch,
+        Token::ExclamationMarkDoubleTilde => B::PGNotLikeMatch,
+        Token::ExclamationMarkDoubleTildeAsterisk => B::PGNotILikeMatch,
+        _ => return parser.expected("an operator of pg_catalog", symbol),
+    };
+    parser.expect_token(&Token::RParen)?;
+    let Some(word) = parser.parse_one_of_keywords(&[Keyword::ANY, Keyword::SOME, Keyword::ALL])
+    else {
+        return Ok(Expr::BinaryOp { left, op, right: operand(parser, Precedence::PgOther)? });
+    };
+    let right = Box::new(parser.parse_prefix()?);
+    Ok(match word {
+        Keyword::ALL => Expr::AllOp { left, compare_op: op, right },
+        _ => Expr::AnyOp { left, compare_op: op, right, is_some: false },
+    })
+}
+
+/// `trim([side] FROM text [, characters])`, which names no characters before FROM.
+fn trim_from(parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
+    let is_call = is_word(parser, 0, "TRIM") && parser.peek_nth_token_ref(1).token == Token::LParen;
+    let has_side =
+        is_call && ["BOTH", "LEADING", "TRAILING"].iter().any(|side| is_word(parser, 2, side));
+    if !is_call || !is_word(parser, 2 + usize::from(has_side), "FROM") {
+        return None;
+    }
+    let mut rest = || {
+        (0..2).for_each(|_| parser.advance_token());
+        let trim_where = has_side.then(|| parser.parse_trim_where()).transpose()?;
+        parser.advance_token();
+        let expr = Box::new(parser.parse_expr()?);
+        let characters = parser.consume_token(&Token::Comma).then(|| parser.parse_expr());
+        let trim_what = characters.transpose()?.map(Box::new);
+        parser.expect_token(&Token::RParen)?;
+        Ok(Expr::Trim { expr, trim_where, trim_what, trim_characters: None })
+    };
+    Some(rest())
+}
+
 impl Dialect for Grammar {
     fn dialect(&self) -> std::any::TypeId {
         STOCK.dialect()
@@ -83,6 +153,11 @@ impl Dialect for Grammar {
             | Token::ExclamationMarkDoubleTildeAsterisk => {
                 Some(Ok(STOCK.prec_value(Precedence::PgOther)))
             }
+            _ if is_word(parser, 0, "OPERATOR")
+                && parser.peek_nth_token_ref(1).token == Token::LParen =>
+            {
+                Some(Ok(STOCK.prec_value(Precedence::PgOther)))
+            }
             _ if is_word(parser, 0, "ISNULL") => Some(Ok(STOCK.prec_value(Precedence::Is))),
             _ => STOCK.get_next_precedence(parser),
         }
@@ -94,7 +169,7 @@ impl Dialect for Grammar {
             Token::Plus => (UnaryOperator::Plus, SIGN_PRECEDENCE),
             Token::Tilde => (UnaryOperator::BitwiseNot, STOCK.prec_value(Precedence::PgOther)),
             Token::AtSign => (UnaryOperator::PGAbs, STOCK.prec_value(Precedence::PgOther)),
-            _ => return None,
+            _ => return trim_from(parser),
         };
         parser.advance_token();
         Some(
@@ -116,6 +191,10 @@ impl Dialect for Grammar {
             () if take(parser, "IS NOT DISTINCT FROM") => {
                 operand(parser, Precedence::Is).map(|right| Expr::IsNotDistinctFrom(own(), right))
             }
+            () if take(parser, "OPERATOR") => named_operator(parser, own()),
+            () if take(parser, "COLLATE") => parser
+                .parse_object_name(false)
+                .map(|collation| Expr::Collate { expr: own(), collation }),
             () if take(parser, "ISNULL") => Ok(Expr::IsNull(own())),
             () if take(parser, "BETWEEN SYMMETRIC") => between_symmetric(parser, left, false),
             () if take(parser, "NOT BETWEEN SYMMETRIC") => between_symmetric(parser, left, true),

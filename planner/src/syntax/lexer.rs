@@ -84,6 +84,31 @@ pub fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
             return Err(located(too_complex(), token.span));
         }
     }
+    without_exclusions(tokens)
+}
+
+/// `sqlparser` does not know `EXCLUDE` at the end of a window frame. `NO OTHERS` changes nothing.
+fn without_exclusions(mut tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpan>> {
+    let is_exclude = |token: &TokenWithSpan| matches!(&token.token, Token::Word(word) if word.keyword == Keyword::EXCLUDE);
+    let mut from = 0;
+    while let Some(found) = tokens[from..].iter().position(is_exclude) {
+        let start = from + found;
+        let words = tokens.iter().enumerate().skip(start + 1);
+        let (places, words): (Vec<_>, Vec<_>) = words
+            .filter(|(_, token)| !matches!(token.token, Token::Whitespace(_)))
+            .take(3)
+            .map(|(place, token)| (place, token.to_string().to_ascii_uppercase()))
+            .unzip();
+        match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+            ["NO", "OTHERS", ")"] => _ = tokens.drain(start..places[2]),
+            ["CURRENT", "ROW", ")"] | ["GROUP" | "TIES", ")", ..] => {
+                let error = Error::unsupported("EXCLUDE in a window frame");
+                return Err(located(error, tokens[start].span));
+            }
+            _ => {}
+        }
+        from = start + 1;
+    }
     Ok(tokens)
 }
 

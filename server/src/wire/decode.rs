@@ -101,7 +101,7 @@ fn binary(wire: &Type, bytes: &[u8]) -> Result<ScalarValue> {
         Type::INT2 => V::from(reader.i16()?),
         Type::INT4 => V::from(reader.i32()?),
         Type::INT8 => V::from(reader.i64()?),
-        Type::OID => V::from(i64::from(reader.u32()?)),
+        Type::OID => V::from(reader.u32()?),
         // Arrow would sort a NaN with its sign bit set below every number.
         Type::FLOAT4 => {
             let float = f32::from_be_bytes(reader.array()?);
@@ -112,9 +112,13 @@ fn binary(wire: &Type, bytes: &[u8]) -> Result<ScalarValue> {
             V::from(if float.is_nan() { f64::NAN } else { float })
         }
         Type::NUMERIC => numeric_literal(&numeric::decode(&mut reader)?)?,
-        Type::TEXT | Type::VARCHAR | Type::BPCHAR | Type::NAME => {
+        Type::TEXT | Type::VARCHAR | Type::BPCHAR | Type::NAME | Type::JSON => {
             V::Utf8View(Some(text(reader.rest())?.into()))
         }
+        Type::CHAR => V::Utf8View(Some(match reader.array()? {
+            [0] => String::new(),
+            byte => text(&byte)?.into(),
+        })),
         Type::BYTEA => V::Binary(Some(reader.rest().into())),
         Type::DATE => match reader.i32()? {
             days @ FIRST_DAY..=LAST_DAY => V::Date32(Some(days + EPOCH_DAYS)),

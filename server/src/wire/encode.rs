@@ -10,11 +10,12 @@ use arrow::datatypes::{
 use bytes::{BufMut, BytesMut};
 use kiri_common::{Error, Result, SqlState};
 use kiri_exec::calendar::Zone;
+use kiri_exec::pg_type::Alias;
 use kiri_exec::text::{TextWriter, from_arrow_interval};
 use kiri_exec::types::{INTERVAL, TIME, is_json};
 
 use super::numeric;
-use super::types::{EPOCH_DAYS, EPOCH_MICROS, Format, wire_type};
+use super::types::{EPOCH_DAYS, EPOCH_MICROS, Format, aliased_type};
 
 /// A batch can print far larger than it is, since its rows may share one long string.
 const CHUNK_BYTES: usize = 1 << 20;
@@ -27,9 +28,10 @@ pub fn encode_rows(
     formats: &[Format],
     zone: Zone,
 ) -> Result<(BytesMut, usize)> {
-    let columns = batch.columns().iter().enumerate();
-    let columns =
-        columns.map(|(index, array)| Column::new(array, Format::at(formats, index), zone));
+    let columns = batch.columns().iter().zip(batch.schema_ref().fields()).enumerate();
+    let columns = columns.map(|(index, (array, field))| {
+        Column::new(array, Alias::of(field), Format::at(formats, index), zone)
+    });
     let mut columns = columns.collect::<Result<Vec<_>>>()?;
     let (mut out, mut rows) = (BytesMut::new(), 0);
     while rows < batch.num_rows() && out.len() < CHUNK_BYTES {
@@ -55,10 +57,10 @@ struct Column<'a> {
 }
 
 impl<'a> Column<'a> {
-    fn new(array: &'a ArrayRef, format: Format, zone: Zone) -> Result<Self> {
+    fn new(array: &'a ArrayRef, alias: Option<Alias>, format: Format, zone: Zone) -> Result<Self> {
         let write = match format {
             Format::Text => text(array, zone)?,
-            Format::Binary => binary(array, zone)?,
+            Format::Binary => binary(array, alias, zone)?,
         };
         Ok(Self { nulls: array.logical_nulls(), write })
     }
@@ -99,7 +101,7 @@ fn through_text<'a>(
     }))
 }
 
-fn binary(array: &ArrayRef, zone: Zone) -> Result<WriteValue<'_>> {
+fn binary(array: &ArrayRef, alias: Option<Alias>, zone: Zone) -> Result<WriteValue<'_>> {
     fn each<'a, T: ArrowPrimitiveType>(
         array: &'a ArrayRef,
         put: impl Fn(&mut BytesMut, T::Native) + 'a,
@@ -116,6 +118,12 @@ fn binary(array: &ArrayRef, zone: Zone) -> Result<WriteValue<'_>> {
         }
         DataType::Int16 => each::<Int16Type>(array, BytesMut::put_i16),
         DataType::Int32 => each::<Int32Type>(array, BytesMut::put_i32),
+        DataType::Int64 if alias.is_some() => {
+            each::<Int64Type>(array, |out, oid| out.put_u32(oid as u32))
+        }
+        DataType::Utf8View if alias == Some(Alias::Char) => {
+            through_text(array, zone, |text, out| out.put_u8(text.bytes().next().unwrap_or(0)))?
+        }
         DataType::Int64 => each::<Int64Type>(array, BytesMut::put_i64),
         DataType::Float32 => each::<Float32Type>(array, BytesMut::put_f32),
         DataType::Float64 => each::<Float64Type>(array, BytesMut::put_f64),
@@ -145,7 +153,7 @@ fn binary(array: &ArrayRef, zone: Zone) -> Result<WriteValue<'_>> {
             out.put_i32(interval.days);
             out.put_i32(interval.months);
         }),
-        list @ DataType::List(_) if !is_json(list) => binary_array(array, zone)?,
+        list @ DataType::List(_) if !is_json(list) => binary_array(array, alias, zone)?,
         // Text and JSON are the same in both formats.
         _ => text(array, zone)?,
     })
@@ -153,10 +161,10 @@ fn binary(array: &ArrayRef, zone: Zone) -> Result<WriteValue<'_>> {
 
 /// The lower bound is 1 whatever the array's base, as in the text form, since many drivers
 /// refuse any other.
-fn binary_array(array: &ArrayRef, zone: Zone) -> Result<WriteValue<'_>> {
+fn binary_array(array: &ArrayRef, alias: Option<Alias>, zone: Zone) -> Result<WriteValue<'_>> {
     let list = array.as_list::<i32>();
-    let element = wire_type(list.values().data_type()).oid();
-    let mut items = Column::new(list.values(), Format::Binary, zone)?;
+    let element = aliased_type(list.values().data_type(), alias).oid();
+    let mut items = Column::new(list.values(), alias, Format::Binary, zone)?;
     Ok(Box::new(move |row, out| {
         let range = list.offsets()[row] as usize..list.offsets()[row + 1] as usize;
         let dimensions = i32::from(!range.is_empty());

@@ -1,0 +1,153 @@
+//! The types that the catalogs are made of: `oid`, `name`, `"char"`, and `regclass` and its kin.
+//! Each is a `bigint` or a `text` with an [`Alias`], which lasts for as long as the value is
+//! only passed on.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
+use kiri_common::{Error, Result, SqlState};
+use kiri_exec::pg_type::{Alias, Object};
+use kiri_exec::types::{self, Family, TEXT, array_parts};
+use kiri_exec::{Function, RowFunction};
+
+use super::{Binder, Openness, Typed};
+use crate::Parameters;
+use crate::pg_catalog::Catalog;
+
+/// `element`, or if `model` is an array, arrays of it.
+pub(super) fn shaped_like(model: &DataType, element: DataType) -> DataType {
+    array_parts(model).map_or(element.clone(), |(_, base)| types::array_of(element, base))
+}
+
+fn element_family(data_type: &DataType) -> Family {
+    Family::of(array_parts(data_type).map_or(data_type, |(element, _)| element))
+}
+
+/// The alias that all of `values` have, apart from NULLs.
+pub(super) fn shared_alias(values: &[Typed]) -> Option<Alias> {
+    let mut given = values.iter().filter(|value| value.alias.is_some() || !value.is_null());
+    given.next()?.alias.filter(|first| given.all(|value| value.alias == Some(*first)))
+}
+
+pub(super) fn integer(value: &ScalarValue) -> i64 {
+    if let ScalarValue::Int64(Some(number)) = value { *number } else { 0 }
+}
+
+pub(super) fn string(value: &ScalarValue) -> &str {
+    value.try_as_str().flatten().unwrap_or_default()
+}
+
+impl Binder<'_> {
+    /// Calls a function that answers from the catalog. `about` is what it looks up.
+    pub(super) fn lookup<V: Into<ScalarValue>>(
+        &mut self,
+        name: &str,
+        about: Object,
+        args: Vec<Typed>,
+        returns: DataType,
+        answer: impl Fn(&Catalog, &[ScalarValue]) -> Result<V> + Send + Sync + 'static,
+    ) -> Result<Typed> {
+        let catalog = Arc::clone(self.catalog());
+        if args.iter().any(Typed::is_null) {
+            return Typed::null(&returns);
+        }
+        let is_itemwise = Family::of(&returns) == Family::Array;
+        let literals: Option<Vec<_>> = args.iter().map(|arg| arg.as_literal().cloned()).collect();
+        if let Some(literals) = literals.filter(|_| !is_itemwise) {
+            return self.convert(Typed::literal(answer(&catalog, &literals)?), &returns);
+        }
+        // Listing blocks, as binding may and running may not.
+        if about == Object::Relation {
+            catalog.relations();
+        }
+        let apply = move |args: &[ScalarValue]| answer(&catalog, args).map(Into::into);
+        let function = RowFunction::new(name, returns.clone(), apply);
+        let function = if is_itemwise { function.itemwise() } else { function };
+        Ok(Typed::new(function.call(args.into_iter().map(|arg| arg.expr).collect()), returns))
+    }
+
+    /// The name that a value of a `reg` type is shown as. Any other value stays as it is.
+    pub(super) fn shown(&mut self, value: Typed) -> Result<Typed> {
+        let Some(alias @ Alias::Reg(object)) = value.alias else { return Ok(value) };
+        let (name, returns) = (alias.pg_type().name, shaped_like(&value.data_type, TEXT));
+        self.lookup(&format!("{name}out"), object, vec![value], returns, move |catalog, args| {
+            Ok(catalog.show(object, integer(&args[0])))
+        })
+    }
+
+    /// Tells the client that `value`, if it is a parameter of no type yet, is an OID or an array
+    /// of them, as `model` is. Drivers refuse to send their OIDs as anything else.
+    pub(super) fn expect_oid(&mut self, value: &Typed, model: &DataType) {
+        if let (Openness::Parameter(index), Parameters::Types(inferred)) =
+            (value.openness, &mut self.parameters)
+        {
+            inferred[index].get_or_insert_with(|| shaped_like(model, DataType::UInt32));
+        }
+    }
+
+    /// Reads the open ones among `values` as OIDs, if they stand beside one.
+    pub(super) fn beside_oids(&mut self, values: Vec<Typed>) -> Result<Vec<Typed>> {
+        let model = values.iter().find_map(|value| {
+            Some((value.alias.filter(|alias| alias.is_oid())?, value.data_type.clone()))
+        });
+        let Some((alias, to)) = model else { return Ok(values) };
+        let read = |value: Typed| {
+            if value.is_open() { self.cast_to_alias(value, &to, alias) } else { Ok(value) }
+        };
+        values.into_iter().map(read).collect()
+    }
+
+    /// `value` as `alias`, which is held as `to`.
+    pub(super) fn cast_to_alias(
+        &mut self,
+        value: Typed,
+        to: &DataType,
+        alias: Alias,
+    ) -> Result<Typed> {
+        let from = element_family(&value.data_type);
+        let value = match alias {
+            _ if value.alias == Some(alias) && value.data_type == *to => value,
+            Alias::Reg(object) if from == Family::Text => {
+                let text = self.convert(value, &shaped_like(to, TEXT))?;
+                let name = format!("{}in", alias.pg_type().name);
+                self.lookup(&name, object, vec![text], to.clone(), move |catalog, args| {
+                    catalog.parse(object, string(&args[0]))
+                })?
+            }
+            Alias::Oid | Alias::Reg(_) if value.alias.is_some_and(Alias::is_oid) => {
+                self.convert(value, to)?
+            }
+            Alias::Oid | Alias::Reg(_) => {
+                if !matches!(from, Family::Null | Family::Integer | Family::Text) {
+                    let message = format!("cannot cast type {} to oid", value.type_name());
+                    return Err(Error::new(SqlState::CANNOT_COERCE, message));
+                }
+                self.expect_oid(&value, to);
+                let checked = self.convert(value, &shaped_like(to, DataType::UInt32))?;
+                self.convert(checked, to)?
+            }
+            Alias::Char if *to == TEXT => {
+                let text = self.convert(value, to)?;
+                self.builtin(Function::Clip, [text, Typed::literal(1)], TEXT)
+            }
+            Alias::Json if *to == TEXT && value.family().is_nested() => self.as_json(value)?,
+            Alias::Json if *to == TEXT && from <= Family::Text => {
+                let text = self.require(value, to, "a cast to json")?;
+                self.builtin(Function::CheckJson, [text], TEXT)
+            }
+            Alias::Json => return Err(Error::unsupported("this cast to json")),
+            Alias::Char | Alias::Name => self.convert(value, to)?,
+        };
+        Ok(value.aliased(Some(alias)))
+    }
+
+    /// `to_json`.
+    pub(super) fn as_json(&mut self, value: Typed) -> Result<Typed> {
+        if value.alias == Some(Alias::Json) && value.data_type == TEXT {
+            return Ok(value);
+        }
+        let value = self.shown(value).and_then(|value| self.settle(value))?;
+        Ok(self.builtin(Function::ToJson, [value], TEXT).aliased(Some(Alias::Json)))
+    }
+}

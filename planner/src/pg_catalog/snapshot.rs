@@ -1,0 +1,245 @@
+//! The schemas, relations and roles as one statement sees them. Listing them opens no file.
+
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+
+use arrow::array::RecordBatch;
+use datafusion::common::ScalarValue;
+use datafusion::datasource::MemTable;
+use kiri_common::{Result, options};
+use kiri_connectors::Workspace;
+
+use super::{CatalogSchema, Definition};
+use crate::Context;
+use crate::catalog::{self, Schema};
+
+pub const PG_CATALOG: i64 = 11;
+const PUBLIC: i64 = 2200;
+const INFORMATION_SCHEMA: i64 = 13_000;
+/// The OID of PostgreSQL's first superuser.
+const FIRST_ROLE: i64 = 10;
+/// Clients take the OIDs below this for the system's own.
+const FIRST_USER_OID: i64 = 16_384;
+
+pub struct Catalog {
+    pub context: Context,
+    namespaces: OnceLock<Vec<Arc<Namespace>>>,
+    listing: OnceLock<Listing>,
+    roles: OnceLock<Vec<Role>>,
+    /// `pg_attribute`, if the statement uses it. It is empty until the statement is bound.
+    pub(super) attributes: OnceLock<Arc<MemTable>>,
+}
+
+pub struct Namespace {
+    pub oid: i64,
+    pub name: String,
+    pub schema: Schema,
+}
+
+pub struct Relation {
+    pub oid: i64,
+    pub namespace: Arc<Namespace>,
+    pub name: String,
+    pub is_view: bool,
+    /// The size of a table that is one file.
+    pub bytes: Option<u64>,
+}
+
+impl Relation {
+    /// Whether it is a folder, as every table that Kiri writes is.
+    pub fn may_be_stored(&self) -> bool {
+        matches!(self.namespace.schema, Schema::Files(_)) && !self.is_view && self.bytes.is_none()
+    }
+}
+
+pub struct Role {
+    pub oid: i64,
+    pub name: String,
+    pub is_admin: bool,
+}
+
+#[derive(Default)]
+struct Listing {
+    relations: Vec<Relation>,
+    by_oid: HashMap<i64, usize>,
+    /// By the OID of the schema and the name.
+    by_name: HashMap<(i64, String), usize>,
+    /// What a bare name means.
+    visible: HashMap<String, usize>,
+}
+
+/// An OID that depends on nothing but the name, so that it is the same in every process and after
+/// every restart. It is a 64-bit FNV-1a hash, and fits the signed integers of some drivers.
+pub fn oid_for(name: &[&str]) -> i64 {
+    let bytes = name.iter().flat_map(|part| part.bytes().chain([0]));
+    let hash = bytes.fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| {
+        (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
+    });
+    FIRST_USER_OID + (hash % 2_000_000_011) as i64
+}
+
+impl Listing {
+    fn add(&mut self, namespace: &Arc<Namespace>, name: String, is_view: bool, bytes: Option<u64>) {
+        let definition = match namespace.schema {
+            Schema::Catalog(schema) => Definition::find(schema, &name),
+            _ => None,
+        };
+        let mut oid = definition.map_or_else(|| oid_for(&[&namespace.name, &name]), |own| own.oid);
+        // Of two names with one hash, the later in order moves on.
+        while self.by_oid.contains_key(&oid) {
+            oid += 1;
+        }
+        let is_view = definition.map_or(is_view, |own| own.is_view);
+        let namespace = Arc::clone(namespace);
+        let next = self.relations.len();
+        let index = *self.by_name.entry((namespace.oid, name.clone())).or_insert(next);
+        match self.relations.get_mut(index) {
+            // A view hides a file of the same name.
+            Some(known) => known.is_view |= is_view,
+            None => {
+                self.by_oid.insert(oid, index);
+                self.relations.push(Relation { oid, namespace, name, is_view, bytes });
+            }
+        }
+    }
+
+    fn add_all(&mut self, namespace: &Arc<Namespace>, context: &Context) -> Result<()> {
+        if let Schema::Files(workspace) = namespace.schema {
+            for entry in context.storage.entries(workspace, "")? {
+                let Some(name) = entry.table_name() else { continue };
+                let is_view = name != entry.name;
+                let bytes = (entry.metadata.is_file() && !is_view).then(|| entry.metadata.len());
+                self.add(namespace, name.to_owned(), is_view, bytes);
+            }
+            return Ok(());
+        }
+        let is_computed = matches!(namespace.schema, Schema::Sys | Schema::Catalog(_));
+        for name in catalog::table_names(namespace.schema, context)? {
+            self.add(namespace, name, is_computed, None);
+        }
+        Ok(())
+    }
+}
+
+impl Catalog {
+    pub fn new(context: &Context) -> Self {
+        let (namespaces, listing, roles, attributes) = Default::default();
+        Self { context: context.clone(), namespaces, listing, roles, attributes }
+    }
+
+    /// The root is listed once, as `public`, and not again under its other names.
+    pub fn namespaces(&self) -> &[Arc<Namespace>] {
+        self.namespaces.get_or_init(|| {
+            let fixed = [
+                (PG_CATALOG, "pg_catalog", Schema::Catalog(CatalogSchema::PgCatalog)),
+                (PUBLIC, "public", Schema::Files(Workspace::Root)),
+                (
+                    INFORMATION_SCHEMA,
+                    "information_schema",
+                    Schema::Catalog(CatalogSchema::Information),
+                ),
+            ];
+            let others = [Schema::Files(Workspace::Tmp), Schema::Sys];
+            let others = others.map(|schema| (oid_for(&[schema.name()]), schema.name(), schema));
+            let all = fixed.into_iter().chain(others);
+            all.map(|(oid, name, schema)| Arc::new(Namespace { oid, name: name.into(), schema }))
+                .collect()
+        })
+    }
+
+    pub fn namespace_named(&self, name: &str) -> Option<&Arc<Namespace>> {
+        let schema = Schema::named(name)?;
+        self.namespaces().iter().find(|known| known.schema == schema)
+    }
+
+    /// The schemas of the search path, and with `implicit`, those that are searched unasked.
+    pub fn search_path(&self, implicit: bool) -> Vec<&Arc<Namespace>> {
+        let mut path = Schema::on_path(self.context.options.text(options::SEARCH_PATH));
+        let first = Schema::Catalog(CatalogSchema::PgCatalog);
+        if implicit && !path.contains(&first) {
+            path.insert(0, first);
+        }
+        let mut found: Vec<&Arc<Namespace>> = Vec::new();
+        for schema in path {
+            if found.iter().all(|known| known.schema != schema) {
+                found.extend(self.namespaces().iter().find(|known| known.schema == schema));
+            }
+        }
+        found
+    }
+
+    fn listing(&self) -> &Listing {
+        self.listing.get_or_init(|| {
+            let mut listing = Listing::default();
+            for namespace in self.namespaces() {
+                if let Err(error) = listing.add_all(namespace, &self.context) {
+                    let notice = format!("schema \"{}\" is not listed: {error}", namespace.name);
+                    self.context.activity.notice(notice);
+                }
+            }
+            for namespace in self.search_path(true) {
+                for (index, relation) in listing.relations.iter().enumerate() {
+                    if relation.namespace.oid == namespace.oid {
+                        listing.visible.entry(relation.name.clone()).or_insert(index);
+                    }
+                }
+            }
+            listing
+        })
+    }
+
+    pub fn relations(&self) -> &[Relation] {
+        &self.listing().relations
+    }
+
+    pub fn relation(&self, oid: i64) -> Option<&Relation> {
+        self.relations().get(*self.listing().by_oid.get(&oid)?)
+    }
+
+    /// Without a `schema`, the one that the search path finds.
+    pub fn relation_named(&self, schema: Option<&str>, name: &str) -> Option<&Relation> {
+        let index = match schema {
+            Some(schema) => {
+                self.listing().by_name.get(&(self.namespace_named(schema)?.oid, name.to_owned()))
+            }
+            None => self.listing().visible.get(name),
+        };
+        self.relations().get(*index?)
+    }
+
+    pub fn is_visible(&self, relation: &Relation) -> bool {
+        self.relation_named(None, &relation.name).is_some_and(|found| found.oid == relation.oid)
+    }
+
+    pub fn roles(&self) -> &[Role] {
+        self.roles.get_or_init(|| {
+            let rows = crate::live::table("pg_roles", &self.context).ok().flatten();
+            let roles =
+                rows.iter().flat_map(|rows| (0..rows.num_rows()).map(|row| role(rows, row)));
+            let mut roles: Vec<_> = roles.flatten().collect();
+            if roles.is_empty() {
+                roles.push(Role {
+                    oid: FIRST_ROLE,
+                    name: self.context.user.clone(),
+                    is_admin: true,
+                });
+            }
+            roles
+        })
+    }
+
+    /// Files have no owner among Kiri's users, so the first admin stands for one.
+    pub fn owner(&self) -> i64 {
+        let admin = self.roles().iter().find(|role| role.is_admin);
+        admin.or(self.roles().first()).map_or(FIRST_ROLE, |role| role.oid)
+    }
+}
+
+fn role(rows: &RecordBatch, row: usize) -> Option<Role> {
+    let value = |name| ScalarValue::try_from_array(rows.column_by_name(name)?, row).ok();
+    Some(Role {
+        oid: value("oid")?.try_into().ok()?,
+        name: value("rolname")?.try_as_str()??.to_owned(),
+        is_admin: value("rolsuper")?.try_into().ok()?,
+    })
+}
