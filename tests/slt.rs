@@ -77,7 +77,7 @@ fn copy(from: &Path, to: &Path) {
 }
 
 fn address_of(server: &Server) -> Config {
-    Config::new().host("127.0.0.1").port(server.port).user("tester").clone()
+    Config::new().host("127.0.0.1").port(server.port()).user("tester").clone()
 }
 
 /// The first failure of the script, if any.

@@ -40,12 +40,10 @@ impl CatalogSchema {
 
     pub fn table_names(self) -> Vec<String> {
         let own = Definition::all().iter().filter(|definition| definition.schema == self);
-        let live = LIVE_TABLES.iter().filter(|_| self == Self::PgCatalog);
+        let live = crate::live::TABLES.iter().filter(|_| self == Self::PgCatalog);
         let mut names: Vec<_> =
             own.map(|definition| definition.name).chain(live.copied()).map(String::from).collect();
         names.sort();
         names
     }
 }
-
-const LIVE_TABLES: &[&str] = &[];

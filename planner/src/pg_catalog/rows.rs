@@ -10,7 +10,7 @@ use kiri_exec::calendar::Zone;
 use kiri_exec::pg_type::Alias;
 use kiri_exec::{Settings, cast};
 
-use super::snapshot::{PG_CATALOG, oid_for};
+use super::snapshot::{OWNER, PG_CATALOG, oid_for};
 use super::{Catalog, Definition, type_rows};
 
 pub const DEFAULT_COLLATION: i64 = 100;
@@ -79,17 +79,17 @@ impl Catalog {
         let database = &self.context.database;
         match table.name {
             "pg_class" => self.classes(table),
-            "pg_type" => type_rows::types(table, self.owner()),
-            "pg_proc" => type_rows::functions(table, self.owner()),
+            "pg_type" => type_rows::types(table),
+            "pg_proc" => type_rows::functions(table),
             "pg_namespace" => Rows::of(self.namespaces())
                 .with("oid", |namespace| namespace.oid)
                 .with("nspname", |namespace| namespace.name.as_str())
-                .all("nspowner", self.owner())
+                .all("nspowner", OWNER)
                 .finish(table),
             "pg_database" => Rows::of(&[()])
                 .all("oid", oid_for(&["", database]))
                 .all("datname", database.as_str())
-                .all("datdba", self.owner())
+                .all("datdba", OWNER)
                 .all("encoding", UTF8)
                 .all("datlocprovider", "c")
                 .all("datallowconn", true)
@@ -100,17 +100,17 @@ impl Catalog {
                 .finish(table),
             "pg_am" => named(&[(HEAP, "heap")], "amname").all("amtype", "t").finish(table),
             "pg_tablespace" => named(&[(DEFAULT_TABLESPACE, "pg_default")], "spcname")
-                .all("spcowner", self.owner())
+                .all("spcowner", OWNER)
                 .finish(table),
             "pg_language" => named(&[(INTERNAL_LANGUAGE, "internal")], "lanname")
-                .all("lanowner", self.owner())
+                .all("lanowner", OWNER)
                 .finish(table),
             "pg_collation" => named(
                 &[(DEFAULT_COLLATION, "default"), (C_COLLATION, "C"), (951, "POSIX")],
                 "collname",
             )
             .all("collnamespace", PG_CATALOG)
-            .all("collowner", self.owner())
+            .all("collowner", OWNER)
             .with("collprovider", |(oid, _)| if *oid == DEFAULT_COLLATION { "d" } else { "c" })
             .all("collisdeterministic", true)
             .all("collencoding", -1)
@@ -135,7 +135,7 @@ impl Catalog {
             .with("relam", |relation| if relation.is_view { 0 } else { HEAP })
             .with("relpages", |relation| relation.bytes.map_or(0, pages))
             .with("relreplident", |relation| if relation.is_view { "n" } else { "d" })
-            .all("relowner", self.owner())
+            .all("relowner", OWNER)
             .all("relpersistence", "p")
             .all("relispopulated", true)
             // Neither is known without reading the files.

@@ -14,10 +14,10 @@ use crate::Context;
 use crate::catalog::{self, Schema};
 
 pub const PG_CATALOG: i64 = 11;
+/// Files belong to none of Kiri's users.
+pub const OWNER: u32 = crate::live::OWNER.0;
 const PUBLIC: i64 = 2200;
 const INFORMATION_SCHEMA: i64 = 13_000;
-/// The OID of PostgreSQL's first superuser.
-const FIRST_ROLE: i64 = 10;
 /// Clients take the OIDs below this for the system's own.
 const FIRST_USER_OID: i64 = 16_384;
 
@@ -216,22 +216,8 @@ impl Catalog {
             let rows = crate::live::table("pg_roles", &self.context).ok().flatten();
             let roles =
                 rows.iter().flat_map(|rows| (0..rows.num_rows()).map(|row| role(rows, row)));
-            let mut roles: Vec<_> = roles.flatten().collect();
-            if roles.is_empty() {
-                roles.push(Role {
-                    oid: FIRST_ROLE,
-                    name: self.context.user.clone(),
-                    is_admin: true,
-                });
-            }
-            roles
+            roles.flatten().collect()
         })
-    }
-
-    /// Files have no owner among Kiri's users, so the first admin stands for one.
-    pub fn owner(&self) -> i64 {
-        let admin = self.roles().iter().find(|role| role.is_admin);
-        admin.or(self.roles().first()).map_or(FIRST_ROLE, |role| role.oid)
     }
 }
 

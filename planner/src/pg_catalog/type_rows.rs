@@ -8,7 +8,7 @@ use kiri_exec::pg_type::{self, PgType};
 
 use super::Definition;
 use super::rows::{C_COLLATION, DEFAULT_COLLATION, INTERNAL_LANGUAGE, Rows};
-use super::snapshot::PG_CATALOG;
+use super::snapshot::{OWNER, PG_CATALOG};
 
 const FIRST_PROCEDURE: i64 = 8000;
 
@@ -104,7 +104,7 @@ pub fn procedures() -> &'static [Procedure] {
     &ALL
 }
 
-pub fn types(table: &Definition, owner: i64) -> Result<RecordBatch> {
+pub fn types(table: &Definition) -> Result<RecordBatch> {
     let both =
         pg_type::ALL.iter().flat_map(|base| [false, true].map(|is_array| Type { base, is_array }));
     let all: Vec<_> = both.filter(|each| each.oid() != 0).collect();
@@ -116,7 +116,7 @@ pub fn types(table: &Definition, owner: i64) -> Result<RecordBatch> {
             format!("{}{}", if each.is_array { "_" } else { "" }, each.base.name)
         })
         .all("typnamespace", PG_CATALOG)
-        .all("typowner", owner)
+        .all("typowner", OWNER)
         .with("typlen", |each| each.length())
         .with("typbyval", |each| each.is_by_value())
         .with("typtype", |each| if is_pseudo(each) { "p" } else { "b" })
@@ -137,12 +137,12 @@ pub fn types(table: &Definition, owner: i64) -> Result<RecordBatch> {
         .finish(table)
 }
 
-pub fn functions(table: &Definition, owner: i64) -> Result<RecordBatch> {
+pub fn functions(table: &Definition) -> Result<RecordBatch> {
     Rows::of(procedures())
         .with("oid", |each| each.oid)
         .with("proname", |each| each.name.as_str())
         .all("pronamespace", PG_CATALOG)
-        .all("proowner", owner)
+        .all("proowner", OWNER)
         .all("prolang", INTERNAL_LANGUAGE)
         .all("procost", 1)
         .all("prokind", "f")

@@ -47,6 +47,7 @@ SELECT current_database() AS table_catalog, nspname AS table_schema, relname AS 
   'NO' AS identity_cycle, 'NEVER' AS is_generated, 'NO' AS is_updatable
 FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
   JOIN pg_attribute ON attrelid = c.oid JOIN pg_type t ON t.oid = atttypid
+ORDER BY nspname, relname, attnum
 
 -- information_schema.information_schema_catalog_name
 SELECT current_database() AS catalog_name
@@ -68,6 +69,7 @@ SELECT current_database() AS table_catalog, nspname AS table_schema, relname AS 
   CASE WHEN has_table_privilege(c.oid, 'INSERT') THEN 'YES' ELSE 'NO' END AS is_insertable_into,
   'NO' AS is_typed
 FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+ORDER BY nspname, relname
 
 -- information_schema.views
 SELECT current_database() AS table_catalog, schemaname AS table_schema, viewname AS table_name,
