@@ -1,5 +1,7 @@
 //! What a statement can see of the running server, and do to it.
 
+use std::net::SocketAddr;
+
 use arrow::array::RecordBatch;
 use kiri_common::Result;
 
@@ -22,6 +24,12 @@ pub const OWNER: (u32, &str) = (10, "kiri");
 pub trait Server: Send + Sync {
     /// A table of `pg_catalog` or `sys` whose rows only the server knows.
     fn table(&self, schema: &str, name: &str, context: &Context) -> Result<Option<RecordBatch>>;
+
+    /// When the process started, in microseconds since 1970.
+    fn started(&self) -> i64;
+
+    /// Where the session's client is, unless that is inside the process.
+    fn client(&self) -> Option<SocketAddr>;
 
     /// Cancels the statement of the session `pid`, or ends that session. False if there is none.
     fn signal(&self, pid: i32, terminate: bool) -> Result<bool>;

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::num::NonZeroU32;
 use std::path::{self, Path, PathBuf};
+use std::time::Duration;
 
 use clap::Args;
 use clap::builder::BoolishValueParser;
@@ -12,8 +14,13 @@ use serde::{Deserialize, Deserializer, de};
 
 use crate::machine;
 use crate::session::EngineConfig;
+use crate::wire::Limits;
 
 const DEFAULT_PORT: u16 = 5447;
+const DEFAULT_HTTP_PORT: u16 = 8047;
+const DEFAULT_MAX_CONNECTIONS: u32 = 500;
+const DEFAULT_LOGIN_SECONDS: u32 = 60;
+const DEFAULT_MESSAGE_SIZE: usize = 256 << 20;
 
 /// The rest is left to the page cache and to allocations that no operator accounts for.
 const DEFAULT_MEMORY_PERCENT: usize = 60;
@@ -31,13 +38,48 @@ pub struct Flags {
     #[serde(alias = "data_dir")]
     data_dir: Option<PathBuf>,
 
-    /// The loopback address to serve on [default: 127.0.0.1]
+    /// The address to serve on; any but loopback needs users [default: 127.0.0.1]
     #[arg(long, global = true, env = "KIRI_HOST")]
     host: Option<String>,
 
     /// The port to serve on; 0 picks a free one [default: 5447]
     #[arg(long, global = true, env = "KIRI_PORT")]
     port: Option<u16>,
+
+    /// The port of the web UI and the HTTP API [default: 8047, or a free one with --port 0]
+    #[arg(long, global = true, env = "KIRI_HTTP_PORT", value_name = "PORT")]
+    #[serde(alias = "http_port")]
+    http_port: Option<u16>,
+
+    /// A name, besides localhost and this machine's own, under which the web UI may be reached
+    #[arg(long, global = true, env = "KIRI_HTTP_HOST", value_name = "NAME", value_delimiter = ',')]
+    #[serde(alias = "http_host")]
+    http_host: Vec<String>,
+
+    /// The PEM file of the server's certificate and its chain, which turns TLS on
+    #[arg(long, global = true, env = "KIRI_TLS_CERT", value_name = "FILE")]
+    #[serde(alias = "tls_cert")]
+    tls_cert: Option<PathBuf>,
+
+    /// The PEM file of the certificate's private key
+    #[arg(long, global = true, env = "KIRI_TLS_KEY", value_name = "FILE")]
+    #[serde(alias = "tls_key")]
+    tls_key: Option<PathBuf>,
+
+    /// How many PostgreSQL clients may be connected at once [default: 500]
+    #[arg(long, global = true, env = "KIRI_MAX_CONNECTIONS", value_name = "COUNT")]
+    #[serde(alias = "max_connections")]
+    max_connections: Option<NonZeroU32>,
+
+    /// How long a client may take to log in [default: 60]
+    #[arg(long, global = true, env = "KIRI_LOGIN_TIMEOUT", value_name = "SECONDS")]
+    #[serde(alias = "login_timeout")]
+    login_timeout: Option<NonZeroU32>,
+
+    /// The longest statement, set of parameters or piece of COPY data [default: 256MB]
+    #[arg(long, global = true, env = "KIRI_MAX_MESSAGE_SIZE", value_name = "SIZE", value_parser = parse_size)]
+    #[serde(alias = "max_message_size", deserialize_with = "deserialize_size")]
+    max_message_size: Option<usize>,
 
     /// The memory that queries may use, such as 4GB [default: 60% of RAM or of the cgroup limit]
     #[arg(long, global = true, env = "KIRI_MEMORY_LIMIT", value_name = "SIZE", value_parser = parse_size)]
@@ -69,6 +111,11 @@ pub struct Config {
     pub engine: EngineConfig,
     pub host: String,
     pub port: u16,
+    pub http_port: u16,
+    pub http_hosts: Vec<String>,
+    pub tls_cert: Option<PathBuf>,
+    pub tls_key: Option<PathBuf>,
+    pub limits: Limits,
 }
 
 impl Config {
@@ -82,16 +129,38 @@ impl Config {
         if let Some(zookeeper) = flags.hbase.or(file.hbase) {
             plugins.insert("hbase".into(), PluginConfig::hbase(zookeeper));
         }
+        let port = flags.port.or(file.port).unwrap_or(DEFAULT_PORT);
+        let login_seconds =
+            flags.login_timeout.or(file.login_timeout).map_or(DEFAULT_LOGIN_SECONDS, u32::from);
         Ok(Self {
             engine: EngineConfig {
                 root: absolute(flags.root.or(file.root), ".")?,
                 data_dir: absolute(flags.data_dir.or(file.data_dir), ".kiri")?,
                 memory_limit,
                 read_only: flags.read_only.or(file.read_only).unwrap_or(false),
+                max_connections: flags
+                    .max_connections
+                    .or(file.max_connections)
+                    .map_or(DEFAULT_MAX_CONNECTIONS, u32::from),
                 plugins,
             },
             host: flags.host.or(file.host).unwrap_or_else(|| "127.0.0.1".into()),
-            port: flags.port.or(file.port).unwrap_or(DEFAULT_PORT),
+            port,
+            http_port: flags.http_port.or(file.http_port).unwrap_or(if port == 0 {
+                0
+            } else {
+                DEFAULT_HTTP_PORT
+            }),
+            http_hosts: if flags.http_host.is_empty() { file.http_host } else { flags.http_host },
+            tls_cert: flags.tls_cert.or(file.tls_cert),
+            tls_key: flags.tls_key.or(file.tls_key),
+            limits: Limits {
+                login_time: Duration::from_secs(login_seconds.into()),
+                message_size: flags
+                    .max_message_size
+                    .or(file.max_message_size)
+                    .unwrap_or(DEFAULT_MESSAGE_SIZE),
+            },
         })
     }
 }
@@ -105,7 +174,10 @@ fn read_file(path: &Path) -> Result<Flags> {
             .detail(error.to_string().trim_end())
     })?;
     let folder = path.parent().unwrap_or(Path::new(""));
-    for path in [&mut flags.root, &mut flags.data_dir].into_iter().flatten() {
+    for path in [&mut flags.root, &mut flags.data_dir, &mut flags.tls_cert, &mut flags.tls_key]
+        .into_iter()
+        .flatten()
+    {
         *path = folder.join(&path);
     }
     Ok(flags)

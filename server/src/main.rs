@@ -1,11 +1,14 @@
 //! The `kiri` command: a server, a one-shot runner and a shell, all thin fronts on one
 //! [`Session`](session::Session).
 
+mod auth;
 mod config;
 mod console;
+mod copy;
 mod machine;
 mod serve;
 mod session;
+mod user;
 mod watch;
 mod wire;
 
@@ -45,6 +48,9 @@ enum Command {
         #[arg(long, value_enum, default_value_t)]
         format: Format,
     },
+    /// Manage logins
+    #[command(subcommand)]
+    User(user::Action),
 }
 
 fn main() -> ExitCode {
@@ -62,6 +68,9 @@ fn run(arguments: Arguments) -> Result<ExitCode> {
     match arguments.command {
         Some(Command::Serve) => serve::serve(config).map(|()| ExitCode::SUCCESS),
         Some(Command::Sql { query, format }) => console::script(config.engine, query, format),
+        Some(Command::User(action)) => {
+            user::run(action, &config.engine.data_dir).map(|()| ExitCode::SUCCESS)
+        }
         None if io::stdin().is_terminal() => {
             console::shell(config.engine).map(|()| ExitCode::SUCCESS)
         }

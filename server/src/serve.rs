@@ -5,16 +5,22 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
 use kiri_common::{Error, Result, SqlState};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpSocket};
 use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
 
+use crate::auth::{Gate, Tls, Users};
 use crate::config::Config;
 use crate::session::{Engine, STACK_BYTES};
 use crate::wire;
 
+/// Connections that may wait to be accepted, which a pool that opens all at once must not overrun.
+const BACKLOG: u32 = 4096;
+
 pub fn serve(config: Config) -> Result<()> {
-    let address = SocketAddr::new(loopback(&config.host)?, config.port);
+    let host = address(&config.host)?;
+    let gate = Arc::new(Gate::open(Users::new(&config.engine.data_dir), tls(&config)?, host)?);
     let engine = Engine::open(config.engine)?;
     // Apart from the engine's threads, so that a heavy query cannot delay a login or a cancel.
     let runtime = Builder::new_multi_thread()
@@ -23,59 +29,87 @@ pub fn serve(config: Config) -> Result<()> {
         .enable_all()
         .build();
     let runtime = runtime.map_err(|error| Error::io("start the socket threads", &error))?;
-    let outcome = runtime.block_on(listen(address, engine));
+    let outcome = runtime.block_on(async {
+        let (sql, sql_address) = listen(SocketAddr::new(host, config.port), "--port")?;
+        let (web, web_address) = listen(SocketAddr::new(host, config.http_port), "--http-port")?;
+        // Before the announcement, since whoever reads that may send a signal at once.
+        let stop = stop_signal().map_err(|error| Error::io("watch for signals", &error))?;
+        announce(&engine, &gate, sql_address, web_address);
+        drop((web, config.http_hosts));
+        tokio::spawn(wire::serve(sql, engine, gate, config.limits, stop))
+            .await
+            .map_err(Error::internal)
+    });
     runtime.shutdown_background();
     outcome
 }
 
-async fn listen(address: SocketAddr, engine: Arc<Engine>) -> Result<()> {
-    let failed = |error: io::Error| {
-        let failure = Error::io(format_args!("listen on {address}"), &error);
-        match error.kind() {
-            io::ErrorKind::AddrInUse => {
-                failure.hint("Choose another with --port; 0 picks a free one.")
-            }
-            _ => failure,
-        }
-    };
-    let listener = TcpListener::bind(address).await.map_err(failed)?;
-    // Before the announcement, since whoever reads that may send a signal at once.
-    let stop = stop_signal().map_err(|error| Error::io("watch for signals", &error))?;
-    announce(&engine, listener.local_addr().map_err(failed)?);
-    wire::serve(listener, engine, stop).await;
-    Ok(())
-}
-
-fn loopback(host: &str) -> Result<IpAddr> {
+fn address(host: &str) -> Result<IpAddr> {
     if host.eq_ignore_ascii_case("localhost") {
         return Ok(Ipv4Addr::LOCALHOST.into());
     }
-    host.parse().ok().filter(IpAddr::is_loopback).ok_or_else(|| {
+    host.parse().map_err(|_| {
         Error::new(
             SqlState::INVALID_PARAMETER_VALUE,
-            format!("host \"{host}\" is not a loopback address"),
+            format!("host \"{host}\" is not an IP address"),
         )
-        .detail("Kiri asks for no password, so anyone who could connect could read the files.")
-        .hint("Use 127.0.0.1, ::1 or localhost, and an SSH tunnel from other machines.")
+        .hint("Use localhost, an address of this machine, or 0.0.0.0 for all of them.")
     })
 }
 
-fn stop_signal() -> io::Result<impl Future<Output = ()>> {
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut terminate = signal(SignalKind::terminate())?;
-    Ok(async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
+fn tls(config: &Config) -> Result<Option<Tls>> {
+    match (&config.tls_cert, &config.tls_key) {
+        (Some(certificate), Some(key)) => Tls::load(certificate, key).map(Some),
+        (None, None) => Ok(None),
+        _ => {
+            Err(Error::new(SqlState::CONFIG_FILE_ERROR, "TLS needs both --tls-cert and --tls-key"))
+        }
+    }
+}
+
+/// Also gives the address, with the port that was picked. `flag` is what chooses that.
+fn listen(address: SocketAddr, flag: &str) -> Result<(TcpListener, SocketAddr)> {
+    let open = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        let address = socket.local_addr()?;
+        Ok((socket.listen(BACKLOG)?, address))
+    };
+    open().map_err(|error: io::Error| {
+        let failure = Error::io(format_args!("listen on {address}"), &error);
+        match error.kind() {
+            io::ErrorKind::AddrInUse => {
+                failure.hint(format!("Choose another with {flag}; 0 picks a free one."))
+            }
+            _ => failure,
         }
     })
 }
 
-fn announce(engine: &Engine, address: SocketAddr) {
+fn stop_signal() -> io::Result<CancellationToken> {
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let stop = CancellationToken::new();
+    let trigger = stop.clone();
+    tokio::spawn(async move {
+        tokio::select! {
+            _ = interrupt.recv() => trigger.cancel(),
+            _ = terminate.recv() => trigger.cancel(),
+        }
+    });
+    Ok(stop)
+}
+
+fn announce(engine: &Engine, gate: &Gate, sql: SocketAddr, web: SocketAddr) {
     let (version, root) = (env!("CARGO_PKG_VERSION"), engine.root().display());
-    let (host, port) = (address.ip(), address.port());
-    let text =
-        format!("Kiri {version} is serving {root}\nConnect with: psql -h {host} -p {port}\n");
+    let host = if sql.ip().is_unspecified() { Ipv4Addr::LOCALHOST.into() } else { sql.ip() };
+    let (port, web) = (sql.port(), SocketAddr::new(host, web.port()));
+    let scheme = if gate.tls().is_some() { "https" } else { "http" };
+    let user = if gate.trusts(host).unwrap_or(false) { "" } else { " -U NAME" };
+    let text = format!(
+        "Kiri {version} is serving {root}\nWeb UI: {scheme}://{web}\nConnect with: psql -h {host} -p {port}{user}\n"
+    );
     // A closed standard output is no reason not to serve.
     _ = io::stdout().write_all(text.as_bytes());
 }

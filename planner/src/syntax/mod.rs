@@ -1,6 +1,7 @@
 //! SQL text to statements. Queries are parsed by `sqlparser` as PostgreSQL; the statements
 //! around them are few, differ between PostgreSQL and Drill, and are parsed here.
 
+mod copy;
 mod grammar;
 mod lexer;
 mod parser;
@@ -10,12 +11,15 @@ mod settings;
 mod tables;
 mod transaction;
 
+use std::sync::Arc;
+
+pub use copy::{Copy, CopyFormat, CopyOptions, CopyWay, Forced, Header};
 use datafusion::sql::sqlparser::ast::{Expr, Ident, Query, TableFactor};
 use datafusion::sql::sqlparser::tokenizer::Span;
 use kiri_common::Error;
 pub use lexer::{is_complete, too_complex};
 pub use parser::{parse, parse_with_texts};
-pub use session::Discard;
+pub use session::{Declare, Direction, Discard};
 pub use tables::*;
 pub use transaction::{Modes, TransactionStatement};
 
@@ -47,6 +51,29 @@ pub enum Statement {
     Use(Name),
     List(Listing, Option<RowFilter>),
     Transaction(TransactionStatement),
+    Copy(Copy),
+    Declare(Declare),
+    /// `FETCH`, or with `moves`, `MOVE`.
+    Fetch {
+        cursor: String,
+        direction: Direction,
+        moves: bool,
+    },
+    /// No name means all cursors.
+    Close(Option<String>),
+    /// `types` is a query with a column of each declared type.
+    Prepare {
+        name: String,
+        types: Option<Arc<Statement>>,
+        statement: Arc<Statement>,
+    },
+    /// `arguments` is a query whose one row holds them.
+    Execute {
+        name: String,
+        arguments: Option<Arc<Statement>>,
+    },
+    /// Pools send it, though there is no `LISTEN`.
+    Unlisten,
     /// No name means all prepared statements.
     Deallocate(Option<String>),
     Discard(Discard),
@@ -101,4 +128,16 @@ pub fn folded(ident: &Ident) -> String {
 /// Points `error` at the start of `span`.
 pub fn located(error: Error, span: Span) -> Error {
     error.at(span.start.line, span.start.column)
+}
+
+/// What may be shown to others of text that did not parse, such as `CREATE USER ... PASSWORD`.
+/// No statement that Kiri has takes a secret.
+pub fn without_secrets(sql: &str) -> String {
+    let lower = sql.to_ascii_lowercase();
+    let ends = ["password", "secret", "identified", "credentials"]
+        .map(|word| Some(lower.find(word)? + word.len()));
+    ends.into_iter()
+        .flatten()
+        .min()
+        .map_or_else(|| sql.to_owned(), |end| format!("{} ...", &sql[..end]))
 }

@@ -9,8 +9,8 @@ use super::reader::Reader;
 use super::{Attributes, ExplainStyle, Listing, RowFilter, Statement};
 
 /// Statements of PostgreSQL's that Kiri does not have, by their first word.
-const UNSUPPORTED: &str = "ALTER CALL CHECKPOINT CLOSE CLUSTER COMMENT COPY CREATE DECLARE DELETE DISCARD DO DROP EXECUTE FETCH GRANT \
-    IMPORT INSERT LISTEN LOAD LOCK MERGE MOVE NOTIFY PREPARE REFRESH REINDEX RELEASE REVOKE SAVEPOINT TRUNCATE UNLISTEN UPDATE VACUUM";
+const UNSUPPORTED: &str = "ALTER CALL CHECKPOINT CLUSTER COMMENT CREATE DELETE DO DROP GRANT IMPORT INSERT LISTEN LOAD LOCK MERGE \
+    NOTIFY REFRESH REINDEX REVOKE TRUNCATE UPDATE VACUUM";
 
 /// The statements of `sql`, of which there may be none.
 pub fn parse(sql: &str) -> Result<Vec<Statement>> {
@@ -58,7 +58,6 @@ impl Reader<'_> {
         }
         Ok(match () {
             () if self.take("EXPLAIN") => self.explain()?,
-            () if self.take("EXECUTE PLAN") => Statement::ExecutePlan(self.string()?),
             () if self.take("SHOW") => self.show()?,
             () if self.take_any(&["DESCRIBE", "DESC"]) => self.describe()?,
             () if self.take("USE") => Statement::Use(self.name()?),

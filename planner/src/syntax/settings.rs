@@ -2,7 +2,7 @@
 
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
-use kiri_common::Result;
+use kiri_common::{Error, Result, SqlState};
 
 use super::reader::Reader;
 use super::{Level, Statement};
@@ -78,9 +78,31 @@ impl Reader<'_> {
         };
         let value = if self.take("DEFAULT") || (is_zone && self.take("LOCAL")) {
             None
+        } else if is_zone && self.take("INTERVAL") {
+            Some(self.zone_offset()?)
         } else {
             Some(self.list(Self::value)?.join(", "))
         };
         Ok(Statement::Set { level, name: Some(name), value })
+    }
+
+    /// `'+05:30' HOUR TO MINUTE` as the zone that PostgreSQL makes of it, in which POSIX counts
+    /// westward.
+    fn zone_offset(&mut self) -> Result<String> {
+        let text = self.string()?;
+        self.take_any(&["HOUR TO MINUTE", "HOUR"]);
+        let (sign, opposite) = if text.starts_with('-') { ('-', '+') } else { ('+', '-') };
+        let size = text.strip_prefix(sign).unwrap_or(&text).trim_end_matches("hours").trim();
+        let (hours, minutes) = size.split_once(':').unwrap_or((size, "0"));
+        let size = match (hours.parse::<u8>(), minutes.parse::<u8>()) {
+            (Ok(hours), Ok(0)) => format!("{hours:02}"),
+            (Ok(hours), Ok(minutes @ ..60)) => format!("{hours:02}:{minutes:02}"),
+            _ => {
+                let message = format!("invalid value for parameter \"TimeZone\": \"{text}\"");
+                return Err(Error::new(SqlState::INVALID_PARAMETER_VALUE, message)
+                    .hint("Write an offset as '+05:30'."));
+            }
+        };
+        Ok(format!("<{sign}{size}>{opposite}{size}"))
     }
 }

@@ -1,6 +1,7 @@
 //! The in-process fronts: `kiri sql` and the shell. Results go to standard output, and errors
 //! and notices to standard error.
 
+mod copy;
 mod csv;
 mod json;
 mod progress;
@@ -20,6 +21,7 @@ use clap::ValueEnum;
 use futures::TryStreamExt;
 use kiri_common::{Error, Result};
 use kiri_exec::calendar::Zone;
+use kiri_planner::syntax::CopyWay;
 pub use report::report_error;
 pub use shell::shell;
 use tokio::runtime::{Builder, Runtime};
@@ -63,10 +65,12 @@ impl Format {
 
 /// `kiri sql`: runs `query`, or standard input, up to the first error.
 pub fn script(config: EngineConfig, query: Option<String>, format: Format) -> Result<ExitCode> {
+    let has_input = query.is_some();
     let sql = query.map_or_else(|| io::read_to_string(io::stdin()), Ok);
     let sql = sql.map_err(|error| Error::io("read standard input", &error))?;
     let runtime = runtime()?;
     let mut console = Console::open(&Engine::open(config)?, &runtime, format, false)?;
+    console.has_input = has_input;
     Ok(match runtime.block_on(console.run(sql.trim_start_matches('\u{feff}'))) {
         Outcome::Done | Outcome::OutputClosed => ExitCode::SUCCESS,
         Outcome::Failed => ExitCode::FAILURE,
@@ -90,6 +94,8 @@ struct Console {
     session: Session,
     format: Format,
     interactive: bool,
+    /// Whether standard input is still unread, and so can be the data of a `COPY`.
+    has_input: bool,
 }
 
 impl Console {
@@ -107,7 +113,7 @@ impl Console {
         let interrupts = signal(SignalKind::interrupt())
             .map_err(|error| Error::io("watch for Ctrl-C", &error))?;
         runtime.spawn(cancel_on(interrupts, canceller, interactive));
-        Ok(Self { session, format, interactive })
+        Ok(Self { session, format, interactive, has_input: false })
     }
 
     /// Runs the statements of `sql` up to the first error, and reports that.
@@ -143,8 +149,15 @@ impl Console {
         watch: &Watch,
         screen: &mut Screen,
     ) -> Result<()> {
-        watch.activity().check()?;
-        let response = self.session.execute(statement, Vec::new(), watch.activity()).await?;
+        let response = match statement.copy().map(|copy| (&copy.way, &copy.options)) {
+            Some((CopyWay::Out(_), options)) => {
+                return self.copy_out(statement, options, watch, screen).await;
+            }
+            Some(_) if std::mem::take(&mut self.has_input) => {
+                self.copy_in(statement, watch).await?
+            }
+            _ => self.session.execute(statement, Vec::new(), watch.activity()).await?,
+        };
         match (response.rows, response.tag) {
             (Some(mut rows), _) => {
                 let mut printer = self.format.printer(&rows.schema, screen);

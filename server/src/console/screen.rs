@@ -30,13 +30,21 @@ impl Screen {
     }
 
     pub fn flush(&mut self) -> Result<()> {
-        if self.text.is_empty() {
+        let mut text = std::mem::take(&mut self.text);
+        let written = self.write(text.as_bytes());
+        text.clear();
+        self.text = text;
+        written
+    }
+
+    /// Prints at once, ahead of any text that waits.
+    pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        if bytes.is_empty() {
             return Ok(());
         }
         self.progress = None;
         let mut stdout = io::stdout().lock();
-        let written = stdout.write_all(self.text.as_bytes()).and_then(|()| stdout.flush());
-        self.text.clear();
+        let written = stdout.write_all(bytes).and_then(|()| stdout.flush());
         written.map_err(|error| match error.kind() {
             io::ErrorKind::BrokenPipe => Error::new(SqlState::CONNECTION_FAILURE, CLOSED),
             _ => Error::io("write to standard output", &error),

@@ -5,10 +5,12 @@ use std::collections::btree_map::Entry;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use kiri_common::options::{Definition, Value};
+use kiri_common::options::{Definition, Overrides, Value};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use super::portal::Listing;
+use super::prepared::Prepared;
 use super::{Engine, TransactionStatus, now};
 use crate::watch::Canceller;
 
@@ -34,6 +36,10 @@ pub struct Backend {
     pub terminated: CancellationToken,
     pub(super) started: i64,
     pub(super) status: Mutex<Status>,
+    /// What the client asked for on connecting, to which `RESET` goes back.
+    pub(super) initial: Mutex<Overrides>,
+    pub(super) statements: Mutex<BTreeMap<String, Arc<Prepared>>>,
+    pub(super) cursors: Mutex<BTreeMap<String, Listing>>,
     requested: Mutex<Vec<RequestedSetting>>,
 }
 
@@ -114,6 +120,9 @@ impl Backends {
                     terminated: CancellationToken::new(),
                     started,
                     status: Mutex::new(status),
+                    initial: Mutex::default(),
+                    statements: Mutex::default(),
+                    cursors: Mutex::default(),
                     requested: Mutex::default(),
                 })));
             }

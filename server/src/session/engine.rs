@@ -12,6 +12,7 @@ use tokio::runtime::{Builder, Handle, Runtime};
 
 use super::backend::Backends;
 use super::system::System;
+use crate::auth::Users;
 
 /// Planning, evaluating and dropping a statement recurse as deep as it may nest. Pages that are
 /// never touched cost nothing.
@@ -22,6 +23,7 @@ pub struct EngineConfig {
     pub data_dir: PathBuf,
     pub memory_limit: usize,
     pub read_only: bool,
+    pub max_connections: u32,
     pub plugins: BTreeMap<String, PluginConfig>,
 }
 
@@ -31,6 +33,9 @@ pub struct Engine {
     pub backends: Backends,
     pub(super) environment: Arc<RuntimeEnv>,
     pub(super) read_only: bool,
+    pub users: Users,
+    pub max_connections: u32,
+    pub(super) started: i64,
     handle: Handle,
     runtime: Option<Runtime>,
 }
@@ -38,7 +43,7 @@ pub struct Engine {
 impl Engine {
     pub fn open(config: EngineConfig) -> Result<Arc<Self>> {
         let storage = Storage::new(&config.root, &config.data_dir, &config.plugins)?;
-        let system = System::open(StateDir::new(config.data_dir))?;
+        let system = System::open(StateDir::new(&config.data_dir))?;
         let environment = RuntimeEnvBuilder::new()
             .with_memory_pool(kiri_exec::memory_pool(config.memory_limit))
             .build_arc()?;
@@ -58,6 +63,9 @@ impl Engine {
             backends: Backends::default(),
             environment,
             read_only: config.read_only,
+            users: Users::new(&config.data_dir),
+            max_connections: config.max_connections,
+            started: super::now(),
             handle: runtime.handle().clone(),
             runtime: Some(runtime),
         }))

@@ -1,5 +1,7 @@
 //! The system tables and functions that show and steer the running server.
 
+use std::net::SocketAddr;
+
 use arrow::array::RecordBatch;
 use kiri_common::{Error, Result, SqlState, options};
 use kiri_planner::Context;
@@ -9,8 +11,19 @@ use super::backend::{Backend, RequestedSetting};
 use super::settings;
 
 impl Server for Backend {
-    fn table(&self, _schema: &str, _name: &str, _context: &Context) -> Result<Option<RecordBatch>> {
-        Ok(None)
+    fn table(&self, schema: &str, name: &str, context: &Context) -> Result<Option<RecordBatch>> {
+        match schema {
+            "pg_catalog" => self.view(name, context),
+            _ => Ok(None),
+        }
+    }
+
+    fn started(&self) -> i64 {
+        self.engine.started
+    }
+
+    fn client(&self) -> Option<SocketAddr> {
+        self.identity.client
     }
 
     fn signal(&self, pid: i32, terminate: bool) -> Result<bool> {
@@ -48,7 +61,7 @@ impl Server for Backend {
 
 impl Backend {
     /// Whether this session may see and stop what `other` runs.
-    fn oversees(&self, other: &Self) -> bool {
+    pub(super) fn oversees(&self, other: &Self) -> bool {
         self.identity.admin || self.identity.user == other.identity.user
     }
 }

@@ -4,14 +4,20 @@
 //! threads, so that no query can delay a login or a cancel.
 
 mod backend;
+mod copy;
+mod cursor;
 mod engine;
 mod live;
+mod portal;
+mod prepared;
 mod run;
 mod settings;
 mod statistics;
 mod stream;
 mod system;
 mod transaction;
+mod views;
+mod write;
 
 use std::sync::Arc;
 
@@ -28,13 +34,20 @@ use kiri_connectors::Writes;
 use kiri_exec::Settings;
 use kiri_exec::calendar::Zone;
 pub use kiri_planner::is_complete;
-use kiri_planner::syntax::{self, Discard};
+use kiri_planner::syntax::{self, Copy, CopyWay, Declare, Discard};
 use kiri_planner::{Context, Parameters};
+use parking_lot::Mutex;
+pub use prepared::{STALE_PLAN, check_width};
 pub use transaction::TransactionStatus;
 
+use self::portal::Portals;
 use self::settings::Layers;
 use self::transaction::Transaction;
 use crate::watch::Watch;
+
+/// Text within these bounds is parsed in less time than another thread takes to wake.
+const INLINE_BYTES: usize = 512;
+const INLINE_PARENTHESES: usize = 8;
 
 pub struct Statement {
     syntax: Arc<syntax::Statement>,
@@ -46,13 +59,14 @@ impl Statement {
         &self.text
     }
 
-    /// Which of the protocol's prepared statements this one removes: a named one, or all.
-    pub fn deallocates(&self) -> Option<Option<&str>> {
-        match &*self.syntax {
-            syntax::Statement::Deallocate(name) => Some(name.as_deref()),
-            syntax::Statement::Discard(Discard::All) => Some(None),
-            _ => None,
-        }
+    /// A front that has a way to move data runs `COPY` through that.
+    pub fn copy(&self) -> Option<&Copy> {
+        if let syntax::Statement::Copy(copy) = &*self.syntax { Some(copy) } else { None }
+    }
+
+    /// A statement that this one holds.
+    fn part(&self, syntax: &Arc<syntax::Statement>) -> Self {
+        Self { syntax: Arc::clone(syntax), text: Arc::clone(&self.text) }
     }
 }
 
@@ -66,9 +80,12 @@ pub struct Response {
     pub rows: Option<Rows>,
 }
 
+#[derive(Clone)]
 pub enum Tag {
     /// `SELECT` and the number of rows sent.
     Select,
+    /// `FETCH` and the number of rows sent.
+    Fetch,
     Fixed(String),
 }
 
@@ -99,11 +116,12 @@ pub struct Session {
     engine: Arc<Engine>,
     backend: Arc<Backend>,
     system: Arc<Overrides>,
-    /// What the client asked for on connecting, to which `RESET` goes back.
-    initial: Overrides,
     layers: Layers,
     options: Options,
     transaction: Option<Transaction>,
+    portals: Portals,
+    /// The rows of the `COPY FROM` that is about to run.
+    incoming: Mutex<Option<BoxStream<'static, Result<RecordBatch>>>>,
     writes: Writes,
 }
 
@@ -116,10 +134,11 @@ impl Session {
         let mut session = Self {
             backend: engine.backends.add(&engine, identity),
             system: engine.system.latest(),
-            initial: Overrides::new(),
             layers: Layers::default(),
             options: Options::default(),
             transaction: None,
+            portals: Portals::default(),
+            incoming: Mutex::default(),
             writes: Writes::new(&engine.storage),
             engine,
         };
@@ -143,6 +162,9 @@ impl Session {
 
     pub async fn parse(&mut self, sql: &str) -> Result<Vec<Arc<Statement>>> {
         self.refresh()?;
+        if sql.len() <= INLINE_BYTES && sql.matches(['(', '[']).count() <= INLINE_PARENTHESES {
+            return parse(sql);
+        }
         let sql = sql.to_owned();
         self.engine.run(async move { parse(&sql) }).await
     }
@@ -154,34 +176,80 @@ impl Session {
         declared: &[Option<DataType>],
         activity: &Arc<Activity>,
     ) -> Result<Description> {
-        self.check_not_failed(Some(&statement.syntax))?;
-        let (context, statement, declared) =
-            (self.context(activity), Arc::clone(&statement.syntax), declared.to_vec());
-        self.engine.run(async move { run::describe(&statement, declared, &context) }).await
+        self.check_not_failed(&statement.syntax)?;
+        self.describe_syntax(&statement.syntax, declared, activity).await
     }
 
+    async fn describe_syntax(
+        &self,
+        statement: &Arc<syntax::Statement>,
+        declared: &[Option<DataType>],
+        activity: &Arc<Activity>,
+    ) -> Result<Description> {
+        use syntax::Statement as S;
+        let (statement, has_columns) = match &**statement {
+            S::Declare(Declare { query, .. }) | S::Copy(Copy { way: CopyWay::Out(query), .. }) => {
+                (query, false)
+            }
+            S::Transaction(_)
+            | S::Copy(_)
+            | S::Fetch { .. }
+            | S::Close(_)
+            | S::Prepare { .. }
+            | S::Execute { .. }
+            | S::Unlisten
+            | S::Deallocate(_)
+            | S::Discard(_) => {
+                return Ok(Description { parameters: Vec::new(), columns: None });
+            }
+            _ => (statement, true),
+        };
+        let (context, statement, declared) =
+            (self.context(activity), Arc::clone(statement), declared.to_vec());
+        let described =
+            self.engine.run(async move { run::describe(&statement, declared, &context) }).await?;
+        Ok(Description { columns: described.columns.filter(|_| has_columns), ..described })
+    }
+
+    /// `COPY TO` gives the rows of its query, for the front to encode.
     pub async fn execute(
         &mut self,
         statement: &Arc<Statement>,
         parameters: Vec<ScalarValue>,
         activity: &Arc<Activity>,
     ) -> Result<Response> {
+        activity.check()?;
         self.take_requested_settings();
-        self.perform(statement, parameters, activity).await
+        match &*statement.syntax {
+            syntax::Statement::Declare(declare) => {
+                self.declare(statement, declare, parameters, activity).await
+            }
+            _ => self.perform(statement, parameters, activity).await,
+        }
     }
 
-    /// Every statement passes through here once.
+    /// Every statement passes through here once, and `activity` lasts as long as its rows do.
     async fn perform(
         &mut self,
         statement: &Statement,
         parameters: Vec<ScalarValue>,
         activity: &Arc<Activity>,
     ) -> Result<Response> {
-        use syntax::Statement as S;
         let context = self.context(activity);
         self.backend.show_running(&statement.text, context.now);
-        self.check_not_failed(Some(&statement.syntax))?;
+        self.dispatch(statement, parameters, context).await
+    }
+
+    async fn dispatch(
+        &mut self,
+        statement: &Statement,
+        parameters: Vec<ScalarValue>,
+        context: Context,
+    ) -> Result<Response> {
+        use syntax::Statement as S;
+        self.check_not_failed(&statement.syntax)?;
         self.check_may_write(&statement.syntax, &context)?;
+        let activity = &context.activity;
         match &*statement.syntax {
             S::Set { level, name, value } => {
                 self.set(*level, name.as_deref(), value.as_deref(), &context)
@@ -192,20 +260,38 @@ impl Session {
                 Some(settings::show(name.as_deref(), &context.options)?),
             )),
             S::Transaction(statement) => self.control(statement, activity).await,
-            S::Deallocate(name) => {
-                Ok(Response::done(if name.is_some() { "DEALLOCATE" } else { "DEALLOCATE ALL" }))
+            S::Copy(Copy { way: CopyWay::In { table, columns }, .. }) => {
+                self.copy_in(table, columns, context).await
             }
+            S::Copy(Copy { way: CopyWay::Out(query), .. }) => {
+                self.run_on_engine(query, parameters, context).await
+            }
+            S::Fetch { cursor, direction, moves } => {
+                self.fetch(cursor, *direction, *moves, activity).await
+            }
+            S::Close(name) => self.close_cursor(name.as_deref()),
+            S::Prepare { name, types, statement: inner } => {
+                self.prepare_from_sql(name, types.as_ref(), statement.part(inner), activity).await
+            }
+            S::Execute { name, arguments } => {
+                self.execute_prepared(name, arguments.as_ref(), activity).await
+            }
+            S::Unlisten => Ok(Response::done("UNLISTEN")),
+            S::Deallocate(name) => self.deallocate(name.as_deref()),
             S::Discard(what) => self.discard(*what),
-            _ => {
-                self.transaction.iter_mut().for_each(|transaction| transaction.has_queried = true);
-                let statement = Arc::clone(&statement.syntax);
-                self.engine
-                    .run(async move {
-                        run::execute(&statement, Parameters::Values(parameters), &context).await
-                    })
-                    .await
-            }
+            _ => self.run_on_engine(&statement.syntax, parameters, context).await,
         }
+    }
+
+    async fn run_on_engine(
+        &mut self,
+        statement: &Arc<syntax::Statement>,
+        parameters: Vec<ScalarValue>,
+        context: Context,
+    ) -> Result<Response> {
+        self.note_query();
+        let statement = Arc::clone(statement);
+        self.engine.run(async move { run::execute(&statement, Parameters::Values(parameters), &context).await }).await
     }
 
     /// There are no cached plans and no sequences to forget.
@@ -216,6 +302,8 @@ impl Session {
                 return Err(Error::new(SqlState::ACTIVE_SQL_TRANSACTION, message));
             }
             Discard::All => {
+                self.close_cursor(None)?;
+                self.deallocate(None)?;
                 self.reset_all();
                 self.writes.discard_temporary();
                 "DISCARD ALL"
@@ -227,10 +315,6 @@ impl Session {
             Discard::Plans => "DISCARD PLANS",
             Discard::Sequences => "DISCARD SEQUENCES",
         }))
-    }
-
-    pub fn check_usable(&self) -> Result<()> {
-        self.check_not_failed(None)
     }
 
     fn context(&self, activity: &Arc<Activity>) -> Context {
@@ -248,7 +332,7 @@ impl Session {
             admin: identity.admin,
             database: identity.database.clone(),
             pid: self.backend.pid,
-            now: self.transaction.as_ref().map_or_else(now, |transaction| transaction.started),
+            now: self.transaction_started(),
         }
     }
 }

@@ -115,6 +115,10 @@ impl Session {
             entry(options::SESSION_AUTHORIZATION, &identity.user),
             entry(options::IS_SUPERUSER, if identity.admin { "on" } else { "off" }),
         ]);
+        derived.insert(
+            options::MAX_CONNECTIONS.definition().name,
+            Value::Integer(self.engine.max_connections.into()),
+        );
         if self.engine.read_only {
             derived.extend(
                 [options::DEFAULT_READ_ONLY, options::TRANSACTION_READ_ONLY]
@@ -142,7 +146,7 @@ impl Session {
     pub fn set_at_startup(&mut self, settings: &[(String, String)]) -> Result<()> {
         for (name, value) in settings {
             let option = options::find(name)?;
-            self.initial.insert(option.name, parse(option, value)?);
+            self.backend.initial.lock().insert(option.name, parse(option, value)?);
         }
         self.reset_all();
         self.refresh()
@@ -150,7 +154,7 @@ impl Session {
 
     pub(super) fn reset_all(&mut self) {
         self.fix_modes();
-        let session = self.initial.clone();
+        let session = self.backend.initial.lock().clone();
         self.change_layers(|layers| (layers.session, layers.local) = (session, Overrides::new()));
     }
 
@@ -163,7 +167,7 @@ impl Session {
 
     /// No `value` is the one that the session began with.
     fn assign(&mut self, option: &'static Definition, value: Option<Value>, local: bool) {
-        let value = value.or_else(|| self.initial.get(option.name).cloned());
+        let value = value.or_else(|| self.backend.initial.lock().get(option.name).cloned());
         self.fix_modes();
         if !local {
             self.change_layers(|layers| {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use kiri_common::{Activity, Error, Result, SqlState, options};
 use kiri_connectors::Mark;
 use kiri_planner::Context;
-use kiri_planner::syntax::{Statement, TransactionStatement};
+use kiri_planner::syntax::{Copy, CopyWay, Statement, TransactionStatement, Writing};
 use tokio::task::block_in_place;
 
 use super::settings::Layers;
@@ -25,7 +25,7 @@ pub enum TransactionStatus {
 pub(super) struct Transaction {
     is_block: bool,
     failed: bool,
-    pub started: i64,
+    started: i64,
     /// Whether a statement has read or written, after which the modes are fixed.
     pub has_queried: bool,
     /// The settings as a rollback leaves them.
@@ -37,6 +37,7 @@ struct Savepoint {
     name: String,
     layers: Layers,
     writes: Mark,
+    portals: u64,
 }
 
 impl Session {
@@ -47,6 +48,15 @@ impl Session {
             Some(block) if block.failed => TransactionStatus::Failed,
             Some(_) => TransactionStatus::Open,
         }
+    }
+
+    /// When the transaction began, which for a statement that has none is now.
+    pub(super) fn transaction_started(&self) -> i64 {
+        self.transaction.as_ref().map_or_else(now, |transaction| transaction.started)
+    }
+
+    pub(super) fn note_query(&mut self) {
+        self.transaction.iter_mut().for_each(|transaction| transaction.has_queried = true);
     }
 
     /// Makes the statements from here to [`Self::finish`] stand or fall together.
@@ -117,6 +127,7 @@ impl Session {
                     name: name.clone(),
                     layers: self.layers.clone(),
                     writes: self.writes.mark(),
+                    portals: self.portals.mark(),
                 };
                 self.block("SAVEPOINT")?.savepoints.push(savepoint);
                 "SAVEPOINT"
@@ -168,11 +179,13 @@ impl Session {
             outcome.inspect_err(|_| self.rollback())?;
         }
         self.transaction = None;
+        self.portals.commit();
         self.change_layers(Layers::end_transaction);
         Ok(())
     }
 
     fn rollback(&mut self) {
+        self.portals.rollback();
         let Some(transaction) = self.transaction.take() else { return };
         if self.writes.is_pending() {
             block_in_place(|| self.writes.rollback())
@@ -190,16 +203,17 @@ impl Session {
         block.failed = false;
         let savepoint = &block.savepoints[position];
         block_in_place(|| writes.rollback_to(&savepoint.writes));
-        let before = savepoint.layers.clone();
+        let (before, portals) = (savepoint.layers.clone(), savepoint.portals);
+        self.portals.rollback_to(portals);
         self.change_layers(|layers| *layers = before);
         Ok(())
     }
 
     /// A block that has failed takes only the statements that get out of that state.
-    pub(super) fn check_not_failed(&self, statement: Option<&Statement>) -> Result<()> {
+    pub(super) fn check_not_failed(&self, statement: &Statement) -> Result<()> {
         use TransactionStatement::{End, RollbackTo};
         if self.transaction_status() != TransactionStatus::Failed
-            || matches!(statement, Some(Statement::Transaction(End { .. } | RollbackTo(_))))
+            || matches!(statement, Statement::Transaction(End { .. } | RollbackTo(_)))
         {
             return Ok(());
         }
@@ -210,7 +224,13 @@ impl Session {
     }
 
     pub(super) fn check_may_write(&self, statement: &Statement, context: &Context) -> Result<()> {
-        let Some(writing) = statement.writes(context) else { return Ok(()) };
+        let writing = match statement {
+            Statement::Copy(Copy { way: CopyWay::In { table, .. }, .. }) => {
+                Some(Writing::to_table("COPY FROM", table, context))
+            }
+            other => other.writes(context),
+        };
+        let Some(writing) = writing else { return Ok(()) };
         let command = writing.command;
         let read_only = |what| {
             let message = format!("cannot execute {command} in a read-only {what}");

@@ -1,10 +1,9 @@
 //! The life of one connection, and the simple query protocol.
 
-use std::collections::HashMap;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use datafusion::common::ScalarValue;
 use kiri_common::options::{self, Key};
 use kiri_common::{Error, Result, SqlState};
 use pgwire::messages::response::{self, EmptyQueryResponse, ReadyForQuery};
@@ -12,43 +11,40 @@ use pgwire::messages::startup::{BackendKeyData, SecretKey};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use super::cursor::{Cursor, check_width};
-use super::extended::{Portal, Prepared};
 use super::frontend::Request;
 use super::input::{Frame, Input};
 use super::output::Output;
-use super::startup::{self, Opening};
+use super::socket::Socket;
+use super::startup::{Admission, Startup};
 use super::{Server, connection_lost};
-use crate::session::{Engine, Response, Session, Statement, TransactionStatus};
+use crate::session::{Engine, Session, Statement, TransactionStatus, check_width};
 use crate::watch::Watch;
 
-/// How long a client may take to introduce itself, and to take a last error.
-const STARTUP_PATIENCE: Duration = Duration::from_secs(60);
+/// How long a client may take to take a last error.
 const FAREWELL_PATIENCE: Duration = Duration::from_secs(1);
 
 /// The options whose values the client is kept told of.
 const REPORTED: [Key<String>; 13] = [
-    options::DEFAULT_READ_ONLY,
-    options::IN_HOT_STANDBY,
-    options::IS_SUPERUSER,
-    options::SESSION_AUTHORIZATION,
     options::APPLICATION_NAME,
     options::CLIENT_ENCODING,
     options::CONFORMING_STRINGS,
     options::DATE_STYLE,
+    options::DEFAULT_READ_ONLY,
     options::INTEGER_DATETIMES,
     options::INTERVAL_STYLE,
+    options::IN_HOT_STANDBY,
+    options::IS_SUPERUSER,
     options::SERVER_ENCODING,
     options::SERVER_VERSION,
+    options::SESSION_AUTHORIZATION,
     options::TIME_ZONE,
 ];
 
 pub struct Connection<'a> {
     pub engine: &'a Engine,
+    pub input: &'a Input,
     pub output: &'a mut Output,
     pub session: Session,
-    pub statements: HashMap<String, Arc<Prepared>>,
-    pub portals: HashMap<String, Portal>,
     /// The text that the message in hand is about, into which an error's location points.
     pub sql: Option<Arc<str>>,
     reported: [Option<String>; REPORTED.len()],
@@ -56,70 +52,95 @@ pub struct Connection<'a> {
     skipping: bool,
 }
 
-pub async fn serve(socket: TcpStream, server: Arc<Server>) {
-    // Replies are gathered before they are written, so the kernel has nothing to gain by waiting.
-    _ = socket.set_nodelay(true);
-    let client = socket.peer_addr().ok();
-    let (reader, writer) = socket.into_split();
-    let (mut input, mut output) = (Input::new(reader), Output::new(writer));
-    let outcome = tokio::select! {
-        outcome = converse(&mut input, &mut output, client, &server) => outcome,
-        () = server.shutdown.cancelled() => {
-            Err(Error::new(SqlState::ADMIN_SHUTDOWN, "terminating connection due to administrator command"))
+pub async fn serve(stream: TcpStream, client: SocketAddr, server: Arc<Server>) {
+    let socket = Socket::new(stream);
+    let input = Input::new(socket.clone(), server.limits.message_size);
+    let mut output = Output::new(socket.clone());
+    let work = async {
+        let startup = Startup {
+            socket: &socket,
+            input: &input,
+            output: &mut output,
+            server: &server,
+            client,
+        };
+        // The seat is taken for as long as the session lasts.
+        let Some(Admission { session, seat: _seat }) = startup.run().await? else { return Ok(()) };
+        let backend = Arc::clone(session.backend());
+        let connection = Connection {
+            engine: &server.engine,
+            input: &input,
+            output: &mut output,
+            session,
+            sql: None,
+            reported: Default::default(),
+            skipping: false,
+        };
+        tokio::select! {
+            biased;
+            () = backend.terminated.cancelled() => Err(terminated()),
+            outcome = connection.converse() => outcome,
         }
+    };
+    let outcome = tokio::select! {
+        outcome = work => outcome,
+        () = server.shutdown.cancelled() => Err(terminated()),
     };
     if let Err(error) = outcome {
         tracing::debug!(%error, "connection ended");
-        if error.state() != SqlState::CONNECTION_FAILURE {
-            output.fatal(&error);
-            _ = timeout(FAREWELL_PATIENCE, output.flush()).await;
+        if error.state() == SqlState::CONNECTION_FAILURE {
+            return;
         }
+        output.fatal(&error);
     }
+    _ = timeout(FAREWELL_PATIENCE, output.close()).await;
 }
 
-/// An error from here ends the connection. Dropping the future stops all of its statements.
-async fn converse(
-    input: &mut Input,
-    output: &mut Output,
-    client: Option<std::net::SocketAddr>,
-    server: &Server,
-) -> Result<()> {
-    let opening = timeout(STARTUP_PATIENCE, startup::negotiate(input, output)).await;
-    let login = match opening.map_err(|_| connection_lost())?? {
-        Opening::Login(login) => login,
-        Opening::Cancel { pid, secret } => {
-            server.engine.backends.cancel(pid, secret);
-            return Ok(());
-        }
-    };
-    let mut connection = Connection {
-        engine: &server.engine,
-        session: login.admit(&server.engine, client, output)?,
-        output,
-        statements: HashMap::new(),
-        portals: HashMap::new(),
-        sql: None,
-        reported: Default::default(),
-        skipping: false,
-    };
-    connection.report_options();
-    let key = Arc::clone(connection.session.backend());
-    connection.output.send(BackendKeyData::new(key.pid, SecretKey::I32(key.secret)));
-    connection.ready().await?;
-    loop {
-        let frame = input.frame().await?;
-        if frame.kind == b'X' {
-            return Ok(());
-        }
-        tokio::select! {
-            biased;
-            outcome = connection.answer(&frame) => outcome?,
-            () = input.closed() => return Err(connection_lost()),
-        }
-    }
+fn terminated() -> Error {
+    Error::new(SqlState::ADMIN_SHUTDOWN, "terminating connection due to administrator command")
 }
 
 impl Connection<'_> {
+    /// An error from here ends the connection. Dropping the future stops all of its statements.
+    async fn converse(mut self) -> Result<()> {
+        self.report_options();
+        let backend = self.session.backend();
+        self.output.send(BackendKeyData::new(backend.pid, SecretKey::I32(backend.secret)));
+        self.ready().await?;
+        let input = self.input;
+        loop {
+            let frame = self.next_frame().await?;
+            if frame.kind == b'X' {
+                return Ok(());
+            }
+            tokio::select! {
+                biased;
+                outcome = self.answer(&frame) => outcome?,
+                () = input.closed() => return Err(connection_lost()),
+            }
+        }
+    }
+
+    async fn next_frame(&self) -> Result<Frame> {
+        let (limit, state, name) = match self.session.transaction_status() {
+            TransactionStatus::Idle => {
+                (options::IDLE_SESSION_TIMEOUT, SqlState::IDLE_SESSION_TIMEOUT, "idle-session")
+            }
+            _ => (
+                options::IDLE_IN_TRANSACTION_TIMEOUT,
+                SqlState::IDLE_IN_TRANSACTION_TIMEOUT,
+                "idle-in-transaction",
+            ),
+        };
+        if let millis @ 1.. = self.session.options().number(limit) {
+            let waited = timeout(Duration::from_millis(millis), self.input.next_kind()).await;
+            waited.map_err(|_| {
+                Error::new(state, format!("terminating connection due to {name} timeout"))
+            })??;
+        }
+        self.input.frame().await
+    }
+
     /// Fails only if the client cannot be written to.
     async fn answer(&mut self, frame: &Frame) -> Result<()> {
         if self.skipping && frame.kind != b'S' {
@@ -130,6 +151,9 @@ impl Connection<'_> {
         let sql = self.sql.take();
         self.skipping = outcome.is_err();
         if let Err(error) = outcome {
+            if self.session.backend().terminated.is_cancelled() {
+                return Err(terminated());
+            }
             if error.state() == SqlState::INTERNAL_ERROR {
                 tracing::error!(%error, "statement failed");
             }
@@ -162,16 +186,15 @@ impl Connection<'_> {
 
     async fn finish(&mut self) -> Result<()> {
         let watch = self.session.watch();
-        watch.run(self.session.finish(watch.activity())).await
+        let outcome = watch.run(self.session.finish(watch.activity())).await;
+        self.output.notices(watch.take_notices());
+        outcome
     }
 
     async fn ready(&mut self) -> Result<()> {
         self.skipping = false;
         let status = match self.session.transaction_status() {
-            TransactionStatus::Idle => {
-                self.portals.clear();
-                response::TransactionStatus::Idle
-            }
+            TransactionStatus::Idle => response::TransactionStatus::Idle,
             TransactionStatus::Open => response::TransactionStatus::Transaction,
             TransactionStatus::Failed => response::TransactionStatus::Error,
         };
@@ -193,8 +216,8 @@ impl Connection<'_> {
     }
 
     async fn query(&mut self, sql: &str) -> Result<()> {
-        self.statements.remove("");
-        self.portals.remove("");
+        self.session.close_statement("");
+        self.session.close_portal("");
         self.sql = Some(sql.into());
         let statements = self.session.watch().run(self.session.parse(sql)).await?;
         if statements.is_empty() {
@@ -204,6 +227,7 @@ impl Connection<'_> {
             if statements.len() > 1 {
                 self.session.begin_implicit();
             }
+            self.session.take_requested_settings();
             let watch = self.session.watch();
             let outcome = watch.run(self.run_whole(statement, &watch)).await;
             self.output.notices(watch.take_notices());
@@ -213,36 +237,16 @@ impl Connection<'_> {
     }
 
     async fn run_whole(&mut self, statement: &Arc<Statement>, watch: &Watch) -> Result<()> {
-        let response = self.start(statement, Vec::new(), watch).await?;
+        if let Some(copy) = statement.copy() {
+            return self.copy(statement, copy, Vec::new(), watch).await;
+        }
+        let formats = self.session.default_formats(statement);
+        let response = self.session.execute(statement, Vec::new(), watch.activity()).await?;
+        self.output.notices(watch.take_notices());
         if let Some(rows) = &response.rows {
             check_width(&rows.schema)?;
-            self.output.row_description(&rows.schema, &[]);
+            self.output.row_description(&rows.schema, &formats);
         }
-        Cursor::new(response, Arc::default()).send(None, watch, self.engine, self.output).await
-    }
-
-    /// Executes a statement, and applies its effects on what the connection holds.
-    pub async fn start(
-        &mut self,
-        statement: &Arc<Statement>,
-        parameters: Vec<ScalarValue>,
-        watch: &Watch,
-    ) -> Result<Response> {
-        watch.activity().check()?;
-        let was_idle = self.session.transaction_status() == TransactionStatus::Idle;
-        let response = self.session.execute(statement, parameters, watch.activity()).await?;
-        self.output.notices(watch.take_notices());
-        if !was_idle && self.session.transaction_status() == TransactionStatus::Idle {
-            self.portals.clear();
-        }
-        match statement.deallocates() {
-            Some(Some(name)) => {
-                self.prepared(name)?;
-                self.statements.remove(name);
-            }
-            Some(None) => self.statements.retain(|name, _| name.is_empty()),
-            None => {}
-        }
-        Ok(response)
+        self.send_response(response, formats, None, watch).await
     }
 }

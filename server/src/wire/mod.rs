@@ -2,11 +2,11 @@
 //!
 //! A connection is one task. [`startup`] admits it; [`connection`] then takes frames from
 //! [`input`], decodes them with [`frontend`] and answers through [`output`], leaving prepared
-//! statements and portals to [`extended`]. Rows flow from a [`cursor`] through [`encode`], and
+//! statements and portals to [`extended`]. Results flow from [`rows`] through [`encode`], and
 //! parameters come in through [`decode`].
 
 mod connection;
-mod cursor;
+mod copy;
 mod decode;
 mod encode;
 mod extended;
@@ -14,39 +14,68 @@ mod frontend;
 mod input;
 mod numeric;
 mod output;
+mod rows;
+mod socket;
 mod startup;
 mod types;
 
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use decode::Parameter;
+pub use encode::encode_rows;
+pub use frontend::{Reader, text};
 use kiri_common::{Error, SqlState};
 use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+pub use types::{Format, wire_type};
 
+use crate::auth::Gate;
 use crate::session::Engine;
+
+/// How many may be logging in beyond the number that may be connected, so that a full server
+/// still takes cancel requests.
+const SPARE_LOGINS: usize = 100;
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub login_time: Duration,
+    pub message_size: usize,
+}
 
 /// What all connections share.
 struct Server {
     engine: Arc<Engine>,
+    gate: Arc<Gate>,
+    limits: Limits,
+    /// One for each connection that has logged in, and one for each that has yet to.
+    seats: Semaphore,
+    logins: Semaphore,
     shutdown: CancellationToken,
 }
 
-/// Accepts connections until `stop` completes, then ends them all.
-pub async fn serve(listener: TcpListener, engine: Arc<Engine>, stop: impl Future<Output = ()>) {
-    let server = Arc::new(Server { engine, shutdown: CancellationToken::new() });
+/// Accepts connections until `shutdown` is cancelled, then ends them all.
+pub async fn serve(
+    listener: TcpListener,
+    engine: Arc<Engine>,
+    gate: Arc<Gate>,
+    limits: Limits,
+    shutdown: CancellationToken,
+) {
+    let seats = engine.max_connections as usize;
+    let (seats, logins) = (Semaphore::new(seats), Semaphore::new(seats + SPARE_LOGINS));
+    let server = Arc::new(Server { engine, gate, limits, seats, logins, shutdown });
     let connections = TaskTracker::new();
-    let mut stop = pin!(stop);
     loop {
         let accepted = tokio::select! {
-            () = &mut stop => break,
+            () = server.shutdown.cancelled() => break,
             accepted = listener.accept() => accepted,
         };
         match accepted {
-            Ok((socket, _)) => {
-                _ = connections.spawn(connection::serve(socket, Arc::clone(&server)))
+            Ok((socket, client)) => {
+                _ = connections.spawn(connection::serve(socket, client, Arc::clone(&server)))
             }
             Err(error) => {
                 // Most likely out of descriptors, and trying again at once would spin.
@@ -56,7 +85,6 @@ pub async fn serve(listener: TcpListener, engine: Arc<Engine>, stop: impl Future
         }
     }
     drop(listener);
-    server.shutdown.cancel();
     connections.close();
     connections.wait().await;
 }

@@ -11,13 +11,11 @@ use pgwire::messages::data::{FieldDescription, RowDescription};
 use pgwire::messages::response::{CommandComplete, ErrorResponse, NoticeResponse};
 use pgwire::messages::startup::ParameterStatus;
 use tokio::io::AsyncWriteExt;
-use tokio::net::tcp::OwnedWriteHalf;
 
 use super::connection_lost;
+use super::socket::Socket;
 use super::types::{self, Format};
-
-/// The message of the error on which drivers prepare a statement anew.
-pub const STALE_PLAN: &str = "cached plan must not change result type";
+use crate::session::STALE_PLAN;
 
 /// How much may wait for a Sync or a Flush, as in PostgreSQL.
 const HELD_BYTES: usize = 8 << 10;
@@ -26,12 +24,12 @@ const HELD_BYTES: usize = 8 << 10;
 const MAX_STATUS_BYTES: usize = 8 << 10;
 
 pub struct Output {
-    socket: OwnedWriteHalf,
+    socket: Socket,
     buffer: BytesMut,
 }
 
 impl Output {
-    pub fn new(socket: OwnedWriteHalf) -> Self {
+    pub fn new(socket: Socket) -> Self {
         Self { socket, buffer: BytesMut::new() }
     }
 
@@ -98,11 +96,18 @@ impl Output {
 
     pub async fn flush(&mut self) -> Result<()> {
         self.socket.write_all_buf(&mut self.buffer).await.map_err(|_| connection_lost())?;
+        self.socket.flush().await.map_err(|_| connection_lost())?;
         if self.buffer.try_reclaim(8 * HELD_BYTES) {
             // An idle connection should not keep the room that its largest result needed.
             self.buffer = BytesMut::new();
         }
         Ok(())
+    }
+
+    /// Sends what is left, and under TLS the notice that nothing was cut off.
+    pub async fn close(&mut self) -> Result<()> {
+        self.flush().await?;
+        self.socket.shutdown().await.map_err(|_| connection_lost())
     }
 
     pub async fn flush_if_full(&mut self) -> Result<()> {

@@ -1,16 +1,22 @@
 //! The opening of a connection, up to the point where it has a session.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use kiri_common::{Error, Result, SqlState, options};
 use pgwire::messages::response::{GssEncResponse, SslResponse};
 use pgwire::messages::startup::{Authentication, NegotiateProtocolVersion};
+use tokio::sync::SemaphorePermit;
+use tokio::time::timeout;
 
-use super::frontend::Reader;
+use super::frontend::{Reader, text};
 use super::input::Input;
 use super::output::Output;
-use super::violation;
-use crate::session::{Engine, Identity, Session};
+use super::socket::Socket;
+use super::{Server, violation};
+use crate::auth::scram::{BOUND_MECHANISM, Exchange, MECHANISM};
+use crate::auth::wrong_password;
+use crate::session::{Identity, Session};
 
 const PROTOCOL_3_0: i32 = 3 << 16;
 
@@ -19,40 +25,141 @@ const CANCEL_REQUEST: (u16, u16) = (1234, 5678);
 const SSL_REQUEST: (u16, u16) = (1234, 5679);
 const GSSENC_REQUEST: (u16, u16) = (1234, 5680);
 
-pub enum Opening {
-    Login(Login),
-    Cancel { pid: i32, secret: i32 },
+pub struct Startup<'a, 's> {
+    pub socket: &'a Socket,
+    pub input: &'a Input,
+    pub output: &'a mut Output,
+    pub server: &'s Server,
+    pub client: SocketAddr,
+}
+
+pub struct Admission<'s> {
+    pub session: Session,
+    pub seat: SemaphorePermit<'s>,
 }
 
 #[derive(Default)]
-pub struct Login {
+struct Login {
     user: String,
     database: String,
     settings: Vec<(String, String)>,
 }
 
-/// Declines encryption until the client says what it came for.
-pub async fn negotiate(input: &mut Input, output: &mut Output) -> Result<Opening> {
-    loop {
-        let bytes = input.opening().await?;
-        let mut body = Reader::new(&bytes);
-        match (body.u16()?, body.u16()?) {
-            SSL_REQUEST => output.send(SslResponse::Refuse),
-            GSSENC_REQUEST => output.send(GssEncResponse::Refuse),
-            CANCEL_REQUEST => return Ok(Opening::Cancel { pid: body.i32()?, secret: body.i32()? }),
-            (3, minor) => {
-                let (login, extensions) = Login::decode(body)?;
-                if minor > 0 || !extensions.is_empty() {
-                    output.send(NegotiateProtocolVersion::new(PROTOCOL_3_0, extensions));
+impl<'s> Startup<'_, 's> {
+    /// `None` for a client that came only to cancel a statement.
+    pub async fn run(mut self) -> Result<Option<Admission<'s>>> {
+        let server = self.server;
+        let full = |_| {
+            Error::new(SqlState::TOO_MANY_CONNECTIONS, "sorry, too many clients already").hint(
+                format!(
+                    "The limit is {}; --max-connections sets it.",
+                    server.engine.max_connections
+                ),
+            )
+        };
+        let _login = server.logins.try_acquire().map_err(full)?;
+        let identified = timeout(server.limits.login_time, async {
+            let Some(login) = self.negotiate().await? else { return Ok::<_, Error>(None) };
+            let admin = self.authenticate(&login.user).await?;
+            Ok(Some((login, admin)))
+        });
+        let identified = identified.await.map_err(|_| {
+            Error::new(SqlState::QUERY_CANCELED, "canceling authentication due to timeout")
+                .detail(format!("A login may take {} seconds.", server.limits.login_time.as_secs()))
+        })?;
+        let Some((Login { user, database, settings }, admin)) = identified? else {
+            return Ok(None);
+        };
+        let seat = server.seats.try_acquire().map_err(full)?;
+        self.output.send(Authentication::Ok);
+        let database = if database.is_empty() { user.clone() } else { database };
+        let identity = Identity { user, database, admin, client: Some(self.client) };
+        let mut session = Session::new(Arc::clone(&server.engine), identity);
+        session.set_at_startup(&settings)?;
+        Ok(Some(Admission { session, seat }))
+    }
+
+    /// Settles encryption, until the client says what it came for.
+    async fn negotiate(&mut self) -> Result<Option<Login>> {
+        loop {
+            let bytes = self.input.opening().await?;
+            let mut body = Reader::new(&bytes);
+            match (
+                (body.u16()?, body.u16()?),
+                self.server.gate.tls().filter(|_| !self.socket.is_encrypted()),
+            ) {
+                // Anyone on the way could have put it there, and it would pass for encrypted.
+                (SSL_REQUEST, Some(_)) if !self.input.is_empty() => {
+                    return Err(violation("received unencrypted data after SSL request"));
                 }
-                return Ok(Opening::Login(login));
+                (SSL_REQUEST, Some(config)) => {
+                    self.output.send(SslResponse::Accept);
+                    self.output.flush().await?;
+                    self.socket.encrypt(config).await?;
+                }
+                (SSL_REQUEST, None) => self.output.send(SslResponse::Refuse),
+                (GSSENC_REQUEST, _) => self.output.send(GssEncResponse::Refuse),
+                (CANCEL_REQUEST, _) => {
+                    self.server.engine.backends.cancel(body.i32()?, body.i32()?);
+                    return Ok(None);
+                }
+                ((3, minor), _) => {
+                    let (login, extensions) = Login::decode(body)?;
+                    if minor > 0 || !extensions.is_empty() {
+                        self.output.send(NegotiateProtocolVersion::new(PROTOCOL_3_0, extensions));
+                    }
+                    return Ok(Some(login));
+                }
+                ((major, minor), _) => {
+                    let error =
+                        Error::unsupported(format_args!("frontend protocol {major}.{minor}"));
+                    return Err(error.detail("Kiri speaks protocol 3.0."));
+                }
             }
-            (major, minor) => {
-                let error = Error::unsupported(format_args!("frontend protocol {major}.{minor}"));
-                return Err(error.detail("Kiri speaks protocol 3.0."));
-            }
+            self.output.flush().await?;
         }
-        output.flush().await?;
+    }
+
+    /// Whether the user is an admin.
+    async fn authenticate(&mut self, user: &str) -> Result<bool> {
+        let (gate, is_encrypted) = (&self.server.gate, self.socket.is_encrypted());
+        if gate.requires_tls(self.client.ip()) && !is_encrypted {
+            return Err(Error::new(
+                SqlState::INVALID_AUTHORIZATION,
+                "this server takes only encrypted connections",
+            )
+            .hint("Connect with sslmode=require or verify-full."));
+        }
+        // The reason names files of the server's, and is not for a stranger.
+        let unreadable = |error: Error| {
+            tracing::error!(%error, "could not read the users");
+            Error::new(SqlState::INVALID_AUTHORIZATION, "could not read the users")
+                .hint("The server's log says why.")
+        };
+        if gate.trusts(self.client.ip()).map_err(unreadable)? {
+            return Ok(true);
+        }
+        let (verifier, role) = gate.challenge(user).map_err(unreadable)?;
+        let binding = gate.channel_binding().filter(|_| is_encrypted);
+        let mechanisms = binding.map(|_| BOUND_MECHANISM).into_iter().chain([MECHANISM]);
+        self.output.send(Authentication::SASL(mechanisms.map(str::to_owned).collect()));
+        self.output.flush().await?;
+
+        let first = self.input.credentials().await?;
+        let mut first = Reader::new(&first);
+        let (mechanism, message) = (first.string()?, text(first.value()?.unwrap_or_default())?);
+        let (exchange, challenge) = Exchange::start(verifier, mechanism, message, binding)?;
+        self.output.send(Authentication::SASLContinue(challenge.into()));
+        self.output.flush().await?;
+
+        let Some((signature, role)) =
+            exchange.finish(text(&self.input.credentials().await?)?)?.zip(role)
+        else {
+            tracing::warn!(?user, client = %self.client, "password authentication failed");
+            return Err(wrong_password(user));
+        };
+        self.output.send(Authentication::SASLFinal(signature.into()));
+        Ok(role.admin)
     }
 }
 
@@ -81,22 +188,6 @@ impl Login {
             return Err(violation("no user name specified in startup packet"));
         }
         Ok((login, extensions))
-    }
-
-    /// Lets the client in. Everyone is trusted, which is why only loopback is served.
-    pub fn admit(
-        self,
-        engine: &Arc<Engine>,
-        client: Option<std::net::SocketAddr>,
-        output: &mut Output,
-    ) -> Result<Session> {
-        let Self { user, database, settings } = self;
-        output.send(Authentication::Ok);
-        let database = if database.is_empty() { user.clone() } else { database };
-        let mut session =
-            Session::new(Arc::clone(engine), Identity { user, database, admin: true, client });
-        session.set_at_startup(&settings)?;
-        Ok(session)
     }
 }
 

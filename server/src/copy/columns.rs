@@ -1,0 +1,70 @@
+//! The fields of `COPY FROM` as typed columns.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, BinaryArray, PrimitiveArray, StringViewArray};
+use arrow::datatypes::{ArrowPrimitiveType, DataType, Int16Type, Int32Type, Int64Type};
+use datafusion::common::ScalarValue;
+use kiri_common::{Error, Result, SqlState};
+use kiri_exec::{Settings, cast, cast_scalar};
+use postgres_types::Type;
+
+use crate::wire::{Format, Parameter, text};
+
+/// `fields` as values of the type `to`. An error comes with the index of the field at fault.
+pub(super) fn convert(
+    fields: &BinaryArray,
+    format: Format,
+    to: &DataType,
+    settings: &Settings,
+) -> Result<ArrayRef, (usize, Error)> {
+    convert_all(fields, format, to, settings).map_err(|error| {
+        let fails =
+            |row| Some((row, convert_all(&fields.slice(row, 1), format, to, settings).err()?));
+        (0..fields.len()).find_map(fails).unwrap_or((0, error))
+    })
+}
+
+fn convert_all(
+    fields: &BinaryArray,
+    format: Format,
+    to: &DataType,
+    settings: &Settings,
+) -> Result<ArrayRef> {
+    let parameter = Parameter::inferred(Some(to));
+    let values = match (format, &parameter.wire) {
+        (Format::Text, _) | (_, &Type::TEXT | &Type::JSON) => {
+            let texts = fields.iter().map(|field| field.map(text).transpose());
+            Arc::new(texts.collect::<Result<StringViewArray>>()?)
+        }
+        (_, &Type::INT2) => integers::<Int16Type, 2>(fields, i16::from_be_bytes)?,
+        (_, &Type::INT4) => integers::<Int32Type, 4>(fields, i32::from_be_bytes)?,
+        (_, &Type::INT8) => integers::<Int64Type, 8>(fields, i64::from_be_bytes)?,
+        _ => {
+            let value = |field| {
+                let value = parameter.decode(1, field, format, settings).map_err(|error| {
+                    match error.state() {
+                        SqlState::INVALID_BINARY_REPRESENTATION => malformed(),
+                        _ => error,
+                    }
+                })?;
+                if value.data_type() == *to { Ok(value) } else { cast_scalar(&value, to, settings) }
+            };
+            ScalarValue::iter_to_array(fields.iter().map(value).collect::<Result<Vec<_>>>()?)?
+        }
+    };
+    cast(&values, to, settings)
+}
+
+fn integers<T: ArrowPrimitiveType, const N: usize>(
+    fields: &BinaryArray,
+    read: fn([u8; N]) -> T::Native,
+) -> Result<ArrayRef> {
+    let value = |field: &[u8]| field.try_into().map(read).map_err(|_| malformed());
+    let values = fields.iter().map(|field| field.map(value).transpose());
+    Ok(Arc::new(values.collect::<Result<PrimitiveArray<T>>>()?))
+}
+
+fn malformed() -> Error {
+    Error::new(SqlState::INVALID_BINARY_REPRESENTATION, "incorrect binary data format")
+}
