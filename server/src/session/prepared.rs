@@ -15,7 +15,7 @@ use kiri_planner::syntax;
 use postgres_types::Type;
 
 use super::{Description, Response, Session, Statement, now};
-use crate::wire::{Format, Parameter, wire_type};
+use crate::wire::{Format, Parameter, field_type};
 
 /// The message of the error on which drivers prepare a statement anew.
 pub const STALE_PLAN: &str = "cached plan must not change result type";
@@ -237,7 +237,7 @@ pub fn check_width(schema: &Schema) -> Result<()> {
 /// how a value is read.
 pub(super) fn check_unchanged(described: Option<&Schema>, response: &Response) -> Result<()> {
     let wire_types = |schema: &Schema| -> Vec<_> {
-        schema.fields().iter().map(|field| wire_type(field.data_type())).collect()
+        schema.fields().iter().map(|field| field_type(field)).collect()
     };
     if described.map(wire_types) == response.rows.as_ref().map(|rows| wire_types(&rows.schema)) {
         return Ok(());

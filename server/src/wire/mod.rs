@@ -30,7 +30,7 @@ use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-pub use types::{Format, wire_type};
+pub use types::{Format, field_type};
 
 use crate::auth::Gate;
 use crate::session::Engine;
