@@ -70,6 +70,7 @@ impl Binder<'_> {
             Self::general_function,
             Self::bytes_function,
             Self::session_function,
+            Self::live_function,
             Self::listed_function,
             Self::text_function,
             Self::catalog_function,

@@ -19,6 +19,7 @@ mod functions;
 mod hbase;
 mod label;
 mod listing;
+mod live;
 mod nested;
 mod object;
 mod operator;
