@@ -1,7 +1,8 @@
 //! The handle that a running statement shares with whoever started it.
 
-use std::sync::OnceLock;
+use std::any::Any;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
@@ -16,6 +17,8 @@ pub struct Activity {
     bytes_planned: AtomicU64,
     bytes_read: AtomicU64,
     notices: Mutex<Vec<Error>>,
+    /// Its type belongs to a higher layer. It is held weakly, since it holds this.
+    profile: Mutex<Option<Weak<dyn Any + Send + Sync>>>,
 }
 
 impl Activity {
@@ -52,6 +55,14 @@ impl Activity {
     /// The bytes that scans have read, and the bytes that they mean to read.
     pub fn progress(&self) -> (u64, u64) {
         (self.bytes_read.load(Ordering::Relaxed), self.bytes_planned.load(Ordering::Relaxed))
+    }
+
+    pub fn set_profile<T: Any + Send + Sync>(&self, profile: &Arc<T>) {
+        *self.profile.lock() = Some(Arc::<T>::downgrade(profile));
+    }
+
+    pub fn profile<T: Any + Send + Sync>(&self) -> Option<Arc<T>> {
+        self.profile.lock().as_ref()?.upgrade()?.downcast().ok()
     }
 
     /// Queues a notice for the client. A repeat of a queued one is dropped.

@@ -1,5 +1,7 @@
 //! What the operating system allows this process.
 
+use std::sync::LazyLock;
+
 use kiri_common::{Error, Result, SqlState};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
@@ -19,6 +21,12 @@ pub fn memory() -> Result<usize> {
     let limit =
         own.or_else(|| system.cgroup_limits()).map_or(u64::MAX, |limits| limits.total_memory);
     Ok(usize::try_from(system.total_memory().min(limit)).unwrap_or(usize::MAX))
+}
+
+pub fn host_name() -> &'static str {
+    static NAME: LazyLock<String> =
+        LazyLock::new(|| System::host_name().unwrap_or_else(|_| "localhost".to_owned()));
+    &NAME
 }
 
 /// The usual soft limit of 1024 is too low for a write with many partitions.

@@ -1,9 +1,11 @@
 //! EXPLAIN. `physical` and `logical` describe a plan as a tree of [`Step`]s, and this module
-//! prints that in Drill's form or PostgreSQL's.
+//! prints that in Drill's form or PostgreSQL's. `profile` adds what was measured as it ran.
 
 mod expression;
 mod logical;
 mod physical;
+pub mod profile;
+mod scan;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -11,15 +13,40 @@ use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Field, Schema, SchemaRef};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::ExecutionPlan;
 use kiri_common::Result;
 use kiri_connectors::WriterExec;
+use kiri_exec::Settings;
+use kiri_exec::profile::report::Scan;
 use kiri_exec::types::TEXT;
 
 use crate::catalog::texts;
 use crate::estimate::Estimator;
-use crate::estimate::cost::{Cost, Flow};
+use crate::estimate::cost::{Cost, Flow, Model};
 use crate::syntax::{Attributes, ExplainStyle};
 use crate::{Planned, document};
+
+/// The parts of a [`Planned`] that describe it.
+struct Subject {
+    physical: Arc<dyn ExecutionPlan>,
+    chosen: LogicalPlan,
+    schema: SchemaRef,
+    model: Model,
+    settings: Settings,
+}
+
+impl Subject {
+    fn of(planned: &Planned) -> Self {
+        Self {
+            physical: Arc::clone(&planned.physical),
+            chosen: planned.chosen.clone(),
+            schema: Arc::clone(&planned.schema),
+            model: planned.model,
+            settings: planned.settings,
+        }
+    }
+}
 
 /// One line of a plan.
 #[derive(Default)]
@@ -34,6 +61,11 @@ struct Step {
     alternative: Option<String>,
     /// What was measured, as `key=value` pairs.
     actual: Option<String>,
+    /// The operator that does its work, unless that is part of another's.
+    plan: Option<Arc<dyn ExecutionPlan>>,
+    /// Whether its partitions run one after another.
+    in_turn: bool,
+    scan: Option<Scan>,
     /// Whether its input belongs to another major fragment.
     is_exchange: bool,
     /// A join's outer side comes first.
@@ -174,10 +206,10 @@ pub fn explain(
     style: ExplainStyle,
     elapsed: Option<Duration>,
 ) -> Result<RecordBatch> {
-    let estimator = Estimator::new(planned.settings);
+    let (subject, estimator) = (Subject::of(planned), Estimator::new(planned.settings));
     let columns = match style {
         ExplainStyle::Postgres { costs, .. } => {
-            vec![texts(postgres_lines(&physical::describe(planned, &estimator), costs, elapsed))]
+            vec![texts(postgres_lines(&physical::describe(&subject, &estimator), costs, elapsed))]
         }
         ExplainStyle::Drill { logical, attributes } => {
             let nodes = document::operators(
@@ -188,7 +220,7 @@ pub fn explain(
             let mut top = if logical {
                 logical::describe(&nodes, &estimator)
             } else {
-                physical::describe(planned, &estimator)
+                physical::describe(&subject, &estimator)
             };
             top.number_all();
             let json = document::export(

@@ -24,8 +24,8 @@ use kiri_connectors::{ScanExec, WriterExec};
 use kiri_exec::{BroadcastMergeJoinExec, Term};
 
 use super::expression::{all_of, term};
-use super::{Step, list};
-use crate::Planned;
+use super::scan::{describe_scan, scan_facts};
+use super::{Step, Subject, list};
 use crate::document::JoinKind;
 use crate::estimate::cost::{self, Cost, Flow, Model};
 use crate::estimate::{Estimator, scanned_rows};
@@ -33,10 +33,7 @@ use crate::optimize::PlannedJoin;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
-/// A scan lists this many of its files.
-const MAX_FILES: usize = 100;
-
-pub(super) fn describe(planned: &Planned, estimator: &Estimator) -> Step {
+pub(super) fn describe(planned: &Subject, estimator: &Estimator) -> Step {
     let describer = Describer { estimator, model: planned.model };
     let mut top = describer.step(&planned.physical, &planned.chosen);
     // The result is read from all partitions at once.
@@ -179,7 +176,8 @@ impl Describer<'_> {
         let children = plan.children();
         if let ("Checkpoint" | "Concat" | "CooperativeExec", [only]) = (plan.name(), &children[..])
         {
-            return self.step(only, logical);
+            let step = self.step(only, logical);
+            return Step { in_turn: step.in_turn || plan.name() == "Concat", ..step };
         }
         let is_partial = plan
             .downcast_ref::<AggregateExec>()
@@ -217,6 +215,7 @@ impl Describer<'_> {
             None => self.single(plan, own, flow, inputs),
         };
         step.actual = actual(plan).or(step.actual);
+        step.plan = Some(Arc::clone(plan));
         step = if skip > 0 { step.with("offset", skip) } else { step };
         fetch.into_iter().fold(step, |step, fetch| step.with("fetch", fetch))
     }
@@ -268,15 +267,14 @@ impl Describer<'_> {
         let exchange = |step: Step| Step { is_exchange: true, actual: passed, ..step };
         match () {
             () if let Some(scan) = plan.downcast_ref::<ScanExec>() => {
-                let rows = if let Some(LogicalPlan::TableScan(scan)) = own {
-                    scanned_rows(scan)
-                } else {
-                    flow.rows
-                };
-                describe_scan(
-                    step("Scan", cost::scan(rows, scan.spec().bytes() as f64, flow)),
-                    scan,
-                )
+                let own =
+                    if let Some(LogicalPlan::TableScan(own)) = own { Some(own) } else { None };
+                let rows = own.map_or(flow.rows, scanned_rows);
+                let step = step("Scan", cost::scan(rows, scan.spec().bytes() as f64, flow));
+                Step {
+                    scan: own.and_then(|own| scan_facts(own, scan)),
+                    ..describe_scan(step, scan)
+                }
             }
             () if let Some(filter) = plan.downcast_ref::<FilterExec>() => {
                 step("Filter", cost::pass(input)).with("condition", term(filter.predicate()))
@@ -362,33 +360,4 @@ fn drill_name(operator: &str) -> &'static str {
         "DataSourceExec" | "PlaceholderRowExec" | "EmptyExec" => "Values",
         _ => "Operator",
     }
-}
-
-fn describe_scan(step: Step, scan: &ScanExec) -> Step {
-    let spec = scan.spec();
-    let unlisted =
-        spec.paths().len().checked_sub(MAX_FILES + 1).map(|more| format!("and {} more", more + 1));
-    let files = list(spec.paths().take(MAX_FILES).map(|path| format!("/{path}")).chain(unlisted));
-    let (kind, row_groups) = if spec.is_parquet {
-        ("ParquetGroupScan", format!(", numRowGroups={}", spec.morsel_count()))
-    } else {
-        ("EasyGroupScan", String::new())
-    };
-    let columns = list(spec.columns.iter().map(|column| column.source.to_string()));
-    let filter = if spec.filters.is_empty() {
-        String::new()
-    } else {
-        format!(", filter={}", all_of(spec.filters.clone()))
-    };
-    let run_time = if scan.dynamic_filters().is_empty() {
-        String::new()
-    } else {
-        format!(", runtimeFilters={}", scan.dynamic_filters().len())
-    };
-    let group_scan = format!(
-        "{kind} [numFiles={}{row_groups}{filter}{run_time}, columns=[{columns}], files=[{files}]]",
-        spec.paths().len()
-    );
-    step.with("table", format!("[{}, {}]", spec.table.workspace.name(), spec.table.path))
-        .with("groupscan", group_scan)
 }

@@ -5,32 +5,112 @@ use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::SchemaRef;
-use datafusion::physical_plan::{SendableRecordBatchStream, execute_stream};
+use datafusion::physical_plan::{
+    EmptyRecordBatchStream, ExecutionPlanProperties, SendableRecordBatchStream, execute_stream,
+};
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryStreamExt};
-use kiri_common::{Activity, Error, Result};
+use kiri_common::{Activity, Error, Result, SqlState};
+use kiri_exec::profile::clock;
+use kiri_exec::profile::report::state;
 use kiri_exec::{Settings, cast};
 use kiri_planner::Planned;
-use tokio::sync::mpsc;
+use kiri_planner::profile::{Outlet, Run};
+use tokio::sync::{OwnedMutexGuard, mpsc};
+
+use crate::profile::Profile;
 
 /// Batches that may wait for a slow client.
 const BUFFERED_BATCHES: usize = 2;
+
+/// A plan that has started. Dropping it stops the plan, and leaves its figures in the profile.
+struct Execution {
+    batches: SendableRecordBatchStream,
+    activity: Arc<Activity>,
+    outlet: Outlet,
+    profile: Option<Arc<Profile>>,
+    /// Set once the plan has ended.
+    settling: Option<Option<OwnedMutexGuard<()>>>,
+}
+
+impl Execution {
+    fn start(planned: &Planned, activity: &Arc<Activity>, streams: bool) -> Result<Self> {
+        let (plan, outlet) = (&planned.physical, Outlet::default());
+        let profile = activity.profile::<Profile>();
+        let run = profile.as_ref().filter(|profile| profile.is_kept());
+        let run = run.map(|_| Run::new(planned, outlet.clone()));
+        let is_measured = run.is_some();
+        if let Some(profile) = &profile {
+            profile.plan_started(run, streams);
+        }
+        let open = || execute_stream(Arc::clone(plan), Arc::clone(&planned.task));
+        let opened = match (is_measured, plan.output_partitioning().partition_count()) {
+            (false, _) => open(),
+            (true, ..=1) => outlet.screen.open(open),
+            (true, _) => outlet.screen.open(|| outlet.gather.open(open)),
+        };
+        let (batches, failure) = match opened {
+            Ok(batches) => (batches, None),
+            Err(error) => (nothing(plan.schema()), Some(error.into())),
+        };
+        let activity = Arc::clone(activity);
+        let mut execution = Self { batches, activity, outlet, profile, settling: None };
+        match failure {
+            Some(error) => Err(execution.fail(error)),
+            None => Ok(execution),
+        }
+    }
+
+    /// Gives an error as soon as the statement is stopped.
+    async fn next(&mut self) -> Result<Option<RecordBatch>> {
+        let batch = tokio::select! {
+            biased;
+            reason = self.activity.stopped() => Err(reason),
+            batch = AssertUnwindSafe(self.batches.try_next()).catch_unwind() => match batch {
+                Ok(batch) => batch.map_err(Error::from),
+                Err(panic) => Err(Error::from_panic(&*panic)),
+            },
+        };
+        if matches!(batch, Ok(None)) {
+            self.end(state::FINISHED);
+        }
+        batch.map_err(|error| self.fail(error))
+    }
+
+    fn fail(&mut self, error: Error) -> Error {
+        let is_cancel = error.state() == SqlState::QUERY_CANCELED;
+        self.end(if is_cancel { state::CANCELLED } else { state::FAILED });
+        error
+    }
+
+    fn end(&mut self, state: u8) {
+        if self.settling.is_none() {
+            self.batches = nothing(self.batches.schema());
+            self.settling = Some(self.profile.as_ref().and_then(|own| own.plan_ended(state)));
+        }
+    }
+}
+
+impl Drop for Execution {
+    fn drop(&mut self) {
+        self.end(state::CANCELLED);
+        self.profile.iter().for_each(|profile| profile.settle());
+    }
+}
+
+fn nothing(schema: SchemaRef) -> SendableRecordBatchStream {
+    Box::pin(EmptyRecordBatchStream::new(schema))
+}
 
 /// The batches of `planned`, or an error as soon as the statement is stopped.
 pub(super) fn run(
     planned: &Planned,
     activity: &Arc<Activity>,
 ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
-    let batches = execute_stream(Arc::clone(&planned.physical), Arc::clone(&planned.task))?;
-    let next = |(mut batches, activity): (SendableRecordBatchStream, Arc<Activity>)| async move {
-        let batch = tokio::select! {
-            biased;
-            reason = activity.stopped() => return Err(reason),
-            batch = AssertUnwindSafe(batches.try_next()).catch_unwind() => batch.map_err(|panic| Error::from_panic(&*panic))??,
-        };
-        Ok(batch.map(|batch| (batch, (batches, activity))))
+    let next = |mut execution: Execution| async move {
+        Ok(execution.next().await?.map(|batch| (batch, execution)))
     };
-    Ok(futures::stream::try_unfold((batches, Arc::clone(activity)), next).boxed())
+    Ok(futures::stream::try_unfold(Execution::start(planned, activity, false)?, next).boxed())
 }
 
 /// `batch` under the names and exact types of `schema`.
@@ -48,33 +128,44 @@ fn conform(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
     )?)
 }
 
-/// Runs `planned` on a task of its own, which ends when the result is dropped.
+/// Runs `planned` on a task of its own, which ends when the result is dropped. The client hears
+/// of the end first, and the plan is described and freed while that news travels.
 pub(super) fn spawn(
     planned: Planned,
     schema: SchemaRef,
     activity: &Arc<Activity>,
 ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
-    let (sender, mut receiver) = mpsc::channel(BUFFERED_BATCHES);
-    let mut batches = run(&planned, activity)?;
-    let task = tokio::spawn(async move {
-        // The plan holds the leases on stored tables.
-        let _planned = planned;
-        loop {
+    let (sender, receiver) = mpsc::channel(BUFFERED_BATCHES);
+    let mut execution = Execution::start(&planned, activity, true)?;
+    tokio::spawn(async move {
+        let last = loop {
             let batch = tokio::select! {
+                biased;
                 () = sender.closed() => return,
-                batch = batches.next() => batch,
+                batch = execution.next() => batch,
             };
-            let Some(batch) = batch else { return };
-            let batch = batch.and_then(|batch| conform(&batch, &schema));
-            let failed = batch.is_err();
-            if sender.send(batch).await.is_err() || failed {
-                return;
+            match batch.and_then(|batch| batch.map(|batch| conform(&batch, &schema)).transpose()) {
+                Ok(Some(batch)) => {
+                    let since = clock();
+                    _ = sender.send(Ok(Some(batch))).await;
+                    execution.outlet.screen.waited_since(since);
+                }
+                last => break last.map_err(|error| execution.fail(error)),
             }
+        };
+        // The plan holds the leases on stored tables.
+        drop(planned);
+        // A client that is slow to take its last rows must not hold up its next statement.
+        if let Err(mpsc::error::TrySendError::Full(last)) = sender.try_send(last) {
+            drop(execution);
+            _ = sender.send(last).await;
         }
     });
-    // A task that dies must not look like the end of the rows.
-    let death = futures::stream::once(task).filter_map(|ended| {
-        std::future::ready(ended.err().map(|error| Err(Error::internal(error))))
-    });
-    Ok(futures::stream::poll_fn(move |waker| receiver.poll_recv(waker)).chain(death).boxed())
+    let next = |mut receiver: mpsc::Receiver<Result<_>>| async move {
+        // A task that dies must not look like the end of the rows.
+        let batch: Option<_> =
+            receiver.recv().await.ok_or_else(|| Error::internal("a query's task has died"))??;
+        Ok(batch.map(|batch| (batch, receiver)))
+    };
+    Ok(futures::stream::try_unfold(receiver, next).boxed())
 }

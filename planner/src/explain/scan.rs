@@ -1,0 +1,53 @@
+//! What a plan says of a scan of files.
+
+use datafusion::logical_expr::TableScan;
+use kiri_connectors::ScanExec;
+use kiri_exec::profile::report::Scan;
+
+use super::expression::all_of;
+use super::{Step, list};
+use crate::file_scan;
+
+/// A scan lists this many of its files.
+const MAX_FILES: usize = 100;
+
+pub(super) fn scan_facts(logical: &TableScan, scan: &ScanExec) -> Option<Scan> {
+    let table = &file_scan(logical)?.table;
+    Some(Scan {
+        table: table.reference.path.clone(),
+        table_files: table.paths().count(),
+        table_bytes: table.bytes(),
+        filtered: !logical.filters.is_empty(),
+        runtime_filtered: !scan.dynamic_filters().is_empty(),
+        parquet: scan.spec().is_parquet,
+    })
+}
+
+pub(super) fn describe_scan(step: Step, scan: &ScanExec) -> Step {
+    let spec = scan.spec();
+    let unlisted =
+        spec.paths().len().checked_sub(MAX_FILES + 1).map(|more| format!("and {} more", more + 1));
+    let files = list(spec.paths().take(MAX_FILES).map(|path| format!("/{path}")).chain(unlisted));
+    let (kind, row_groups) = if spec.is_parquet {
+        ("ParquetGroupScan", format!(", numRowGroups={}", spec.morsel_count()))
+    } else {
+        ("EasyGroupScan", String::new())
+    };
+    let columns = list(spec.columns.iter().map(|column| column.source.to_string()));
+    let filter = if spec.filters.is_empty() {
+        String::new()
+    } else {
+        format!(", filter={}", all_of(spec.filters.clone()))
+    };
+    let run_time = if scan.dynamic_filters().is_empty() {
+        String::new()
+    } else {
+        format!(", runtimeFilters={}", scan.dynamic_filters().len())
+    };
+    let group_scan = format!(
+        "{kind} [numFiles={}{row_groups}{filter}{run_time}, columns=[{columns}], files=[{files}]]",
+        spec.paths().len()
+    );
+    step.with("table", format!("[{}, {}]", spec.table.workspace.name(), spec.table.path))
+        .with("groupscan", group_scan)
+}

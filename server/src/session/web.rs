@@ -1,0 +1,55 @@
+//! What the HTTP API needs of a session and of the engine besides statements.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use kiri_common::Result;
+use kiri_common::options::{self, Overrides, Value};
+use kiri_connectors::Storage;
+
+use super::{Backend, Engine, Session, settings};
+use crate::profile::Viewer;
+
+impl Session {
+    /// What `SET` and `USE` have left.
+    pub fn own_options(&self) -> &Overrides {
+        &self.layers.session
+    }
+
+    pub fn add_options(&mut self, more: Overrides) {
+        self.change_layers(|layers| layers.session.extend(more));
+    }
+
+    /// Checks a value as `SET` does.
+    pub fn parse_option(name: &str, text: &str) -> Result<(&'static str, Value)> {
+        let option = options::find(name)?;
+        Ok((option.name, settings::parse(option, text)?))
+    }
+}
+
+impl Engine {
+    pub fn storage(&self) -> &Arc<Storage> {
+        &self.storage
+    }
+
+    pub fn session_count(&self) -> usize {
+        self.backends.all().len()
+    }
+
+    pub fn system_options(&self) -> Result<Arc<Overrides>> {
+        self.system.current()
+    }
+}
+
+impl Backend {
+    /// The tables of `sys` that show this process.
+    pub(super) fn sys_table(&self, name: &str) -> Result<Option<RecordBatch>> {
+        let viewer = Viewer { user: self.identity.user.clone(), admin: self.identity.admin };
+        match name {
+            "drillbits" => self.engine.node.drillbits().map(Some),
+            "memory" => self.engine.node.memory().map(Some),
+            "profiles" => self.engine.profiles.table(&viewer).map(Some),
+            _ => Ok(None),
+        }
+    }
+}
