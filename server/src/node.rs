@@ -102,10 +102,11 @@ impl Node {
         let percent = |percent: f32| (f64::from(percent.min(100.0)) * 10.0).round() / 10.0;
         let process = sysinfo::get_current_pid().ok().and_then(|pid| system.process(pid));
         let limits = process.and_then(|own| own.cgroup_limits()).or_else(|| system.cgroup_limits());
-        let (used, total) = match limits.filter(|limits| limits.total_memory < system.total_memory()) {
-            Some(limits) => (limits.rss, limits.total_memory),
-            None => (system.used_memory(), system.total_memory()),
-        };
+        let (used, total) =
+            match limits.filter(|limits| limits.total_memory < system.total_memory()) {
+                Some(limits) => (limits.rss, limits.total_memory),
+                None => (system.used_memory(), system.total_memory()),
+            };
         status.process_cpu_percent = process.map(|own| percent(own.cpu_usage() / cpu_count as f32));
         status.system_cpu_percent = Some(percent(system.global_cpu_usage()));
         status.process_cpu_seconds = process.map(|own| own.accumulated_cpu_time() as f64 / 1e3);

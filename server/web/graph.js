@@ -4,7 +4,7 @@ import { bar, facts, h, show, svg } from "./dom.js";
 import { metric, spread, sum, tint } from "./figures.js";
 import { bytes, count, duration, percent, shortCount } from "./format.js";
 
-const [WIDTH, HEIGHT, GAP_X, GAP_Y, MARGIN] = [216, 46, 14, 18, 12];
+const [WIDTH, HEIGHT, GAP_X, GAP_Y, MARGIN] = [216, 46, 14, 24, 12];
 /** The operators that stand out: at most so many, with at least this share of the time. */
 const [COSTLIEST, COSTLY_SHARE] = [3, 0.1];
 

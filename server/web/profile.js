@@ -74,14 +74,16 @@ function page(profile, view) {
     ]),
     error && problem({ ...profile, errorMessage: error }),
     findings.length > 0 && section("findings", "Findings", h("ul.card.findings", findings.map(finding))),
-    h("section", { id: "query" },
-      h("div.row.heading", h("h2", "Query"), h("span.spacer"),
-        editButton("edit-query", "Edit query", query, "SQL"),
-        planJson && editButton("edit-plan", "Edit plan", planJson, "PHYSICAL")),
-      h("pre.card.code", coloured(query.trim())),
-      options.length > 0 && h("p.row.changed", h("span.quiet", "Changed options"),
-        options.map(({ name, value }) => h("code", `${name} = ${value}`))),
-      plan && foldable("text-plan", "Text plan", view.opened, () => h("pre.card.code.plan", textPlan(plan, all.nodes)))),
+    h("section.texts", { id: "query" },
+      h("div",
+        h("div.row.heading", h("h2", "Query"), h("span.spacer"), editButton("edit-query", "Edit query", query, "SQL")),
+        h("pre.card.code", coloured(query.trim()))),
+      plan && h("div",
+        h("div.row.heading", h("h2", "Text plan"), h("span.spacer"),
+          planJson && editButton("edit-plan", "Edit plan", planJson, "PHYSICAL")),
+        h("pre.card.code.plan", textPlan(plan, all.nodes)))),
+    options.length > 0 && h("p.row.changed", h("span.quiet", "Changed options"),
+      options.map(({ name, value }) => h("code", `${name} = ${value}`))),
     plan
       ? [
           section("plan", "Plan", graph(all, view)),
@@ -97,7 +99,7 @@ function page(profile, view) {
 }
 
 export default async function (main, _session, id) {
-  const view = { opened: new Set(["text-plan"]) };
+  const view = { opened: new Set() };
   const scrollers = () => [...main.querySelectorAll("pre, .scroll, .frame")];
   async function refresh() {
     const profile = await call(`/profiles/${id}.json`);

@@ -23,7 +23,7 @@ export function timeline({ fragments }, { totalNanos, planningNanos }) {
         h("span", { style: { width: share(busy, stop - start) } }))),
       h("span.length", duration(stop - start)));
   };
-  const tick = (at) => h("span", { style: { left: share(at) } }, duration(at).replace(/\.0+ /, " "));
+  const tick = (at) => h("span", { style: { left: share(at) } }, duration(at).replace(/[\d.]+/, Number));
   return h("div.card.timeline",
     h("div.axis", { "aria-hidden": "true" }, ticks(end).map(tick)),
     lane("Planning", { "--hue": 260, "--chroma": 0.1 }, 0, planningNanos, planningNanos),

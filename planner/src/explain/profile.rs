@@ -323,7 +323,8 @@ impl Reader<'_> {
             let Some(process) = metric(&metrics, *minor, "repartition_time") else { continue };
             *self.operator((below.number.0, 0), *minor) = Operator {
                 operator_type_name: "Sender",
-                process_nanos: Some(process),
+                // Dealing out whole batches is not timed.
+                process_nanos: Some(process).filter(|nanos| *nanos > 0),
                 wait_nanos: metric(&metrics, *minor, "send_time"),
                 input_profile: vec![*traffic],
                 output_profile: *traffic,

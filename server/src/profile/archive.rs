@@ -104,7 +104,8 @@ impl Archive {
 
         let mut number = self.files()?.last_key_value().map_or(0, |(number, _)| *number);
         let newest = unless_gone(fs::read(self.path(number)))?.unwrap_or_default();
-        let mut text = if newest.last().is_some_and(|last| *last != b'\n') { "\n" } else { "" }.to_owned();
+        let mut text =
+            if newest.last().is_some_and(|last| *last != b'\n') { "\n" } else { "" }.to_owned();
         let mut lines = newest.iter().filter(|byte| **byte == b'\n').count() + text.len();
         let mut bytes = newest.len() as u64;
         while !records.is_empty() {
@@ -144,7 +145,9 @@ impl Archive {
             false => Ok(BTreeMap::new()),
         })?;
         self.index.retain(|number, known| {
-            files.get(number).is_some_and(|file| file.ino() == known.inode && file.len() >= known.length)
+            files
+                .get(number)
+                .is_some_and(|file| file.ino() == known.inode && file.len() >= known.length)
         });
         for (number, metadata) in files {
             let path = self.path(number);
@@ -186,7 +189,8 @@ impl Archive {
         capacity: usize,
         is_visible: impl Fn(&Summary) -> bool,
     ) -> Result<Option<String>> {
-        if !self.list(capacity)?.iter().any(|summary| summary.query_id == id && is_visible(summary)) {
+        if !self.list(capacity)?.iter().any(|summary| summary.query_id == id && is_visible(summary))
+        {
             return Ok(None);
         }
         if let Some((_, json)) = self.unwritten.iter().find(|(summary, _)| summary.query_id == id) {
@@ -198,7 +202,8 @@ impl Archive {
         });
         let Some((number, offset, length)) = place else { return Ok(None) };
         let mut line = vec![0; length];
-        let read = File::open(self.path(number)).and_then(|file| file.read_exact_at(&mut line, offset));
+        let read =
+            File::open(self.path(number)).and_then(|file| file.read_exact_at(&mut line, offset));
         let read = unless_gone(read).map_err(|error| self.failed(&error))?;
         Ok(read.and_then(|()| String::from_utf8(line).ok()))
     }

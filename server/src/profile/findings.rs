@@ -59,12 +59,14 @@ fn skew(report: &Report, major: &MajorFragment) -> Option<Finding> {
         && minors.iter().all(|minor| minor.state == state::FINISHED)
         && nodes().all(|node| node.name != "UnionAll");
     let is_source = |node: &&Node| {
-        node.inputs.is_empty() || (node.name.ends_with("Exchange") && node.name != "BroadcastExchange")
+        node.inputs.is_empty()
+            || (node.name.ends_with("Exchange") && node.name != "BroadcastExchange")
     };
     let sources: Vec<_> = nodes().filter(is_source).collect();
     let rows = |minor: &MinorFragment| {
         let operators = minor.operator_profile.iter();
-        let read = operators.filter(|op| sources.iter().any(|node| node.operator_id == op.operator_id));
+        let read =
+            operators.filter(|op| sources.iter().any(|node| node.operator_id == op.operator_id));
         read.map(|operator| operator.output_profile.records).sum::<u64>()
     };
     let busiest = minors.iter().max_by_key(|minor| rows(minor)).filter(|_| is_comparable)?;
@@ -119,7 +121,9 @@ fn unpruned(report: &Report, node: &Node) -> Option<Finding> {
     let skipped = ["files_skipped", "bytes_skipped", "rows_skipped"].map(total);
     let (read, kept) = (total("rows_read"), node.rows?);
     let remedy = match scan.parquet {
-        true => "A table that is partitioned or sorted by the filter's columns would be read in part.",
+        true => {
+            "A table that is partitioned or sorted by the filter's columns would be read in part."
+        }
         false => "As a table made by CREATE TABLE AS, it could be read in part.",
     };
     let text = format!(

@@ -150,7 +150,8 @@ impl Profile {
         match plan {
             // A bug in describing a plan must cost no more than the description.
             Plan::Held(run) => {
-                catch_unwind(AssertUnwindSafe(|| Arc::new(run.report(&self.origin, unfinished)))).ok()
+                catch_unwind(AssertUnwindSafe(|| Arc::new(run.report(&self.origin, unfinished))))
+                    .ok()
             }
             Plan::Reported(report) => report.clone(),
         }

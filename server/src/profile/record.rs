@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use uuid::Uuid;
 
-use super::{Profile, Request};
 use super::findings::{Finding, findings};
+use super::{Profile, Request};
 
 pub(super) const VERSION: u32 = 1;
 

@@ -39,7 +39,10 @@ impl Profiles {
             ("state", texts(each().map(|one| one.state.name()))),
             ("query", texts(each().map(|one| &one.query))),
             ("rowCount", counts(|one| one.rows)),
-            ("error", Arc::new(each().map(|one| one.error.as_deref()).collect::<StringViewArray>())),
+            (
+                "error",
+                Arc::new(each().map(|one| one.error.as_deref()).collect::<StringViewArray>()),
+            ),
         ])
     }
 }

@@ -22,7 +22,9 @@ impl Totals {
         let states = State::FINAL.iter().zip(&self.by_state).find(|(one, _)| **one == state);
         let bucket =
             SECONDS.iter().zip(&self.by_duration).find(|(most, _)| nanos as f64 <= **most * 1e9);
-        for count in [states.map(|found| found.1), bucket.map(|found| found.1)].into_iter().flatten() {
+        for count in
+            [states.map(|found| found.1), bucket.map(|found| found.1)].into_iter().flatten()
+        {
             count.fetch_add(1, Relaxed);
         }
         self.nanos.fetch_add(nanos, Relaxed);

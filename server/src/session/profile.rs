@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
-use kiri_common::{Activity, Error, Result};
+use kiri_common::{Activity, Error, Result, SqlState};
 use kiri_planner::syntax;
 
-use super::{Response, Session};
+use super::{Engine, Response, Session};
 use crate::profile::{Profile, Profiles, Request};
 
 /// A statement in progress. Dropped before its end, it counts as cancelled.
@@ -47,7 +47,7 @@ impl Session {
 
     /// For text that fails before it is executed.
     pub(super) fn record_failure(&mut self, text: &str, error: &Error) {
-        let recording = self.recording(syntax::without_secrets(text).into(), false, &Arc::default());
+        let recording = self.recording(text.into(), false, &Arc::default());
         recording.end(Some(error));
         self.last_profile = Some(Arc::clone(&recording.profile));
     }
@@ -55,6 +55,21 @@ impl Session {
     /// That of the last statement that was run or refused.
     pub fn last_profile(&self) -> Option<&Profile> {
         self.last_profile.as_deref()
+    }
+}
+
+/// Writes the last profiles when it is dropped, which is to be before the process exits.
+pub struct LastProfiles(Arc<Profiles>);
+
+impl Engine {
+    pub fn last_profiles(&self) -> LastProfiles {
+        LastProfiles(Arc::clone(&self.profiles))
+    }
+}
+
+impl Drop for LastProfiles {
+    fn drop(&mut self) {
+        self.0.close(&Error::new(SqlState::ADMIN_SHUTDOWN, "Kiri was stopped"));
     }
 }
 

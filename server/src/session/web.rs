@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use datafusion::sql::sqlparser::ast::Ident;
 use kiri_common::Result;
 use kiri_common::options::{self, Overrides, Value};
 use kiri_connectors::Storage;
@@ -18,6 +19,11 @@ impl Session {
 
     pub fn add_options(&mut self, more: Overrides) {
         self.change_layers(|layers| layers.session.extend(more));
+    }
+
+    pub fn set_default_schema(&mut self, name: &str) -> Result<()> {
+        let parts: Vec<_> = name.split('.').map(Ident::new).collect();
+        self.use_schema(&parts, &self.context(&Arc::default())).map(drop)
     }
 
     /// Checks a value as `SET` does.
