@@ -18,7 +18,9 @@ fn profiles_outlast_the_process_and_are_shared() {
     let (mut server, http) = serving(&[]);
     let answer = http.query("SELECT 'before'");
     let profile = http.profile(&answer);
-    assert!(kiri(server.root()).args(["sql", "SELECT 'beside'"]).output().unwrap().status.success());
+    assert!(
+        kiri(server.root()).args(["sql", "SELECT 'beside'"]).output().unwrap().status.success()
+    );
     let client = http.in_background(ENDLESS_WORK);
     let stopped = http.running();
     server.restart();
@@ -35,10 +37,13 @@ fn profiles_are_written_unasked_and_damage_loses_only_itself() {
     let (mut server, http) = serving(&[]);
     http.query("SELECT 'first'");
     let path = server.root().join(".kiri/profiles/000000000000.jsonl");
-    let line = until("it is written", || fs::read_to_string(&path).ok().filter(|text| text.ends_with('\n')));
+    let line = until("it is written", || {
+        fs::read_to_string(&path).ok().filter(|text| text.ends_with('\n'))
+    });
     server.kill();
     let newer = line.replace("\"version\":1,", "\"version\":2,");
-    write!(fs::File::options().append(true).open(&path).unwrap(), "{newer}{}", &line[..40]).unwrap();
+    write!(fs::File::options().append(true).open(&path).unwrap(), "{newer}{}", &line[..40])
+        .unwrap();
     server.restart();
 
     let http = Http::of(&server);

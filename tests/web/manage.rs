@@ -10,7 +10,9 @@ fn options_are_listed_set_and_reset() {
     let option = |name: &str| {
         let all = http.get("/options.json").json();
         let found = items(&all).iter().find(|option| option["name"] == name).unwrap();
-        Value::from_iter(["value", "defaultValue", "kind", "optionScope"].map(|key| found[key].clone()))
+        Value::from_iter(
+            ["value", "defaultValue", "kind", "optionScope"].map(|key| found[key].clone()),
+        )
     };
     let (name, path) = ("planner.slice_target", "/option/planner.slice_target");
     assert_eq!(http.form(path, "name=planner.slice_target&value=9&kind=LONG").status, 200);
@@ -29,7 +31,10 @@ fn plugins_are_added_disabled_and_removed() {
     let config = json!({ "type": "file", "workspaces": { "logs": { "location": "/deep/logs" } } });
     let success = json!({ "result": "Success" });
     let state = || http.submit("SELECT n FROM app.logs.`a.csv`").json()["queryState"].take();
-    assert_eq!(http.post("/storage/app.json", &json!({ "name": "app", "config": config })).json(), success);
+    assert_eq!(
+        http.post("/storage/app.json", &json!({ "name": "app", "config": config })).json(),
+        success
+    );
     assert_eq!(state(), "COMPLETED");
     assert_eq!(items(&http.get("/storage.json").json()).len(), 2);
 
@@ -59,7 +64,9 @@ fn the_node_describes_itself() {
     assert_eq!(http.get("/status.json").json(), json!({ "status": "Running!" }));
     let node = http.get("/cluster.json").json()["drillbits"][0].take();
     assert_eq!(node["userPort"], server.port().to_string());
-    assert!(node["residentMemory"].as_u64() > Some(1 << 20) && node["systemCpuPercent"].is_number());
+    assert!(
+        node["residentMemory"].as_u64() > Some(1 << 20) && node["systemCpuPercent"].is_number()
+    );
     let sql = "SELECT hostname, http_port, direct_max, heap_current < heap_max AS fits \
                FROM sys.drillbits JOIN sys.memory USING (hostname, user_port) WHERE \"current\"";
     let row = json!({ "hostname": node["address"], "http_port": http.port, "direct_max": 64 << 20, "fits": true });

@@ -67,7 +67,11 @@ impl Http {
             _ => agent.run(request.body(()).unwrap()),
         };
         let (head, mut body) = answer.unwrap().into_parts();
-        Reply { status: head.status.as_u16(), headers: head.headers, text: body.read_to_string().unwrap() }
+        Reply {
+            status: head.status.as_u16(),
+            headers: head.headers,
+            text: body.read_to_string().unwrap(),
+        }
     }
 
     fn get(&self, path: &str) -> Reply {

@@ -51,17 +51,24 @@ fn findings(http: &Http, sql: &str) -> Vec<String> {
 fn row_counts_match_the_data() {
     let (server, http) = serving(&[]);
     write_facts(&server);
-    let query = "SELECT f.g, count(*) FROM facts f JOIN dim.csv d ON f.g = d.g WHERE id >= 1000 GROUP BY 1";
+    let query =
+        "SELECT f.g, count(*) FROM facts f JOIN dim.csv d ON f.g = d.g WHERE id >= 1000 GROUP BY 1";
     for broadcast in [true, false] {
         let settings = format!("{PARALLEL} SET enable_broadcast_join = {broadcast};");
         let profile = http.profile(&http.query(&format!("{settings} {query}")));
         assert_eq!((&profile["query"], &profile["rows"]), (&json!(query), &json!(50)));
-        assert_eq!(profile["plan"], http.rows(&format!("{settings} EXPLAIN PLAN FOR {query}"))[0]["text"]);
+        assert_eq!(
+            profile["plan"],
+            http.rows(&format!("{settings} EXPLAIN PLAN FOR {query}"))[0]["text"]
+        );
         assert_eq!(metric(&profile, "Scan", "rows_read"), 30_000 + 50);
         assert_eq!(rows_of(&profile, "Scan"), 29_000 + 50);
         assert_eq!(rows_of(&profile, "HashJoin"), 14_500);
         assert_eq!(rows_of(&profile, "Screen"), 50);
-        assert_eq!(rows_of(&profile, "Sender"), rows_of(&profile, "HashToRandomExchange") + rows_of(&profile, "RoundRobinExchange"));
+        assert_eq!(
+            rows_of(&profile, "Sender"),
+            rows_of(&profile, "HashToRandomExchange") + rows_of(&profile, "RoundRobinExchange")
+        );
 
         let joins = parts(&profile, "HashJoin");
         assert_eq!(joins.len(), 3);
@@ -69,17 +76,38 @@ fn row_counts_match_the_data() {
         assert_eq!(sum(&joins, "/inputProfile/1/records"), if broadcast { 3 * 50 } else { 50 });
         assert!(sum(&joins, "/processNanos") > 0 && sum(&joins, "/setupNanos") > 0);
         assert!(joins.iter().any(|join| join["peakLocalMemoryAllocated"].as_u64() > Some(0)));
-        assert!(parts(&profile, "Scan").iter().all(|scan| scan.get("peakLocalMemoryAllocated").is_none()));
+        assert!(
+            parts(&profile, "Scan")
+                .iter()
+                .all(|scan| scan.get("peakLocalMemoryAllocated").is_none())
+        );
 
         let nanos = |name: &str| profile[name].as_u64().unwrap();
         assert_eq!(nanos("planningNanos") + nanos("runningNanos"), nanos("totalNanos"));
         assert_eq!(profile["totalFragments"], profile["finishedFragments"]);
         for (major, minor) in minors(&profile) {
-            assert!(minor["endpoint"] == profile["foreman"] && minor["startNanos"].as_u64() >= Some(nanos("planningNanos")));
-            for part in items(&minor["operatorProfile"]).iter().filter(|part| part["operatorTypeName"] != "Sender") {
-                let number = format!("{:02}-{:02} ", major.as_u64().unwrap(), part["operatorId"].as_u64().unwrap());
-                let line = profile["plan"].as_str().unwrap().lines().find(|line| line.starts_with(&number)).unwrap();
-                assert!(line[5..].trim_start().starts_with(part["operatorTypeName"].as_str().unwrap()));
+            assert!(
+                minor["endpoint"] == profile["foreman"]
+                    && minor["startNanos"].as_u64() >= Some(nanos("planningNanos"))
+            );
+            for part in items(&minor["operatorProfile"])
+                .iter()
+                .filter(|part| part["operatorTypeName"] != "Sender")
+            {
+                let number = format!(
+                    "{:02}-{:02} ",
+                    major.as_u64().unwrap(),
+                    part["operatorId"].as_u64().unwrap()
+                );
+                let line = profile["plan"]
+                    .as_str()
+                    .unwrap()
+                    .lines()
+                    .find(|line| line.starts_with(&number))
+                    .unwrap();
+                assert!(
+                    line[5..].trim_start().starts_with(part["operatorTypeName"].as_str().unwrap())
+                );
             }
         }
     }
@@ -110,7 +138,8 @@ fn a_scan_counts_what_it_reads_and_skips() {
     let size = |file| server.root().join(format!("facts/d{file}/f.csv")).metadata().unwrap().len();
     let profile = http.profile(&http.query("SELECT sum(id) FROM facts WHERE dir0 < 'd2'"));
     let figures = ["files_read", "bytes_read", "files_skipped", "bytes_skipped"];
-    let expected = [2, (0..2).map(size).sum(), 4, (2..6).map(size).sum()];
+    let body = |file| size(file) - "id,k,g\n".len() as u64;
+    let expected = [2, (0..2).map(body).sum(), 4, (2..6).map(size).sum()];
     assert_eq!(figures.map(|name| metric(&profile, "Scan", name)), expected);
 
     http.query("CREATE TABLE t AS SELECT * FROM facts");
@@ -120,9 +149,13 @@ fn a_scan_counts_what_it_reads_and_skips() {
 
 #[test]
 fn findings_need_numbers_behind_them() {
-    let (server, http) = serving(&["--memory-limit", "24MB"]);
+    let (server, http) = serving(&[]);
     write_facts(&server);
-    let ranked = |key| format!("{PARALLEL} SELECT max(r) FROM (SELECT rank() OVER (PARTITION BY {key} ORDER BY g) AS r FROM facts) AS w");
+    let ranked = |key| {
+        format!(
+            "{PARALLEL} SELECT max(r) FROM (SELECT rank() OVER (PARTITION BY {key} ORDER BY g) AS r FROM facts) AS w"
+        )
+    };
     assert_eq!(findings(&http, &ranked("k")), ["skew"]);
     assert_eq!(findings(&http, &ranked("id")), [""; 0]);
 
@@ -134,6 +167,7 @@ fn findings_need_numbers_behind_them() {
     assert_eq!(findings(&http, correlated), ["estimate"]);
     assert_eq!(findings(&http, "SELECT * FROM facts LIMIT 3"), [""; 0]);
 
+    let (_server, http) = serving(&["--memory-limit", "24MB"]);
     let sort = "SELECT max(r) FROM (SELECT row_number() OVER (ORDER BY n % 1000, repeat('x', 40) || n) AS r \
                 FROM generate_series(1, 500000) AS g(n)) AS w";
     assert_eq!(findings(&http, &format!("SET max_per_node = 1; {sort}")), ["spill"]);
@@ -145,12 +179,16 @@ fn failed_and_cancelled_queries_keep_what_they_had() {
     let failing = "SELECT sum(1 / (50000 - n)) FROM generate_series(1, 60000) AS g(n)";
     let profile = http.profile(&http.submit(failing).json());
     assert_eq!((&profile["state"], &profile["error"]), (&json!(4), &json!("division by zero")));
-    assert!(rows_of(&profile, "Series") >= 50_000 && minors(&profile).any(|(_, one)| one["state"] == 5));
+    assert!(
+        rows_of(&profile, "Series") >= 50_000 && minors(&profile).any(|(_, one)| one["state"] == 5)
+    );
 
     let client = http.in_background(ENDLESS_WORK);
     let entry = http.running();
     wait_until_busy(server.pid());
-    let live = until("rows flow", || Some(http.profile(&entry)).filter(|live| rows_of(live, "Series") > 0));
+    let live = until("rows flow", || {
+        Some(http.profile(&entry)).filter(|live| rows_of(live, "Series") > 0)
+    });
     assert!(live["state"] == 1 && live.get("end").is_none());
     assert!(http.cancel(&entry).starts_with("Cancelled"));
     assert_eq!(client.join().unwrap()["queryState"], "CANCELED");

@@ -51,11 +51,19 @@ fn a_failed_query_always_says_why() {
     let reply = http.submit("SELECT 1,\n  nope");
     let early = reply.json();
     assert_eq!((reply.status, &early["queryState"]), (200, &json!("FAILED")));
-    assert_eq!((&early["sqlState"], &early["position"]), (&json!("42703"), &json!({ "line": 2, "column": 3 })));
-    assert!(early["errorMessage"].as_str().unwrap().contains("nope") && early.get("rows").is_none());
+    assert_eq!(
+        (&early["sqlState"], &early["position"]),
+        (&json!("42703"), &json!({ "line": 2, "column": 3 }))
+    );
+    assert!(
+        early["errorMessage"].as_str().unwrap().contains("nope") && early.get("rows").is_none()
+    );
 
     let late = http.submit("SELECT 1 / (50000 - n) FROM generate_series(1, 60000) AS g(n)").json();
-    assert_eq!((&late["queryState"], &late["errorMessage"]), (&json!("FAILED"), &json!("division by zero")));
+    assert_eq!(
+        (&late["queryState"], &late["errorMessage"]),
+        (&json!("FAILED"), &json!("division by zero"))
+    );
     assert!(!items(&late["rows"]).is_empty(), "rows came before the error");
 
     for (sql, state) in [("SELEC 1", "42601"), (" ", "42601"), ("BEGIN", "0A000")] {
@@ -113,7 +121,8 @@ fn an_edited_plan_runs() {
     server.write("t.csv", "n,name\n1,o'clock\n2,b\n3,c\n");
     let profile = http.profile(&http.query("SELECT n FROM t.csv WHERE name IN ('o''clock', 'b')"));
     let plan = profile["planJson"].as_str().unwrap().replace("\"b\"", "\"c\"");
-    let answer = http.post("/query.json", &json!({ "queryType": "PHYSICAL", "query": plan })).json();
+    let answer =
+        http.post("/query.json", &json!({ "queryType": "PHYSICAL", "query": plan })).json();
     assert_eq!(answer["rows"], json!([{ "n": 1 }, { "n": 3 }]));
     assert_eq!((&profile["type"], &http.profile(&answer)["type"]), (&json!(1), &json!(3)));
 
@@ -124,7 +133,8 @@ fn an_edited_plan_runs() {
 fn post_without_reading(http: &Http, sql: &str) -> TcpStream {
     let body = json!({ "queryType": "SQL", "query": sql }).to_string();
     let mut socket = TcpStream::connect(("127.0.0.1", http.port)).unwrap();
-    let head = format!("POST /query.json HTTP/1.1\r\nHost: localhost\r\nContent-Length: {}", body.len());
+    let head =
+        format!("POST /query.json HTTP/1.1\r\nHost: localhost\r\nContent-Length: {}", body.len());
     write!(socket, "{head}\r\n\r\n{body}").unwrap();
     socket
 }

@@ -29,8 +29,14 @@ fn other_origins_and_hosts_get_403() {
         ("host", "192.0.2.1"),
     ] {
         let client = http.with(header, value);
-        assert_eq!(client.submit("CREATE TABLE t AS SELECT 1 AS a").status, 403, "{header}: {value}");
-        for path in ["/storage/dfs/enable/false", "/profiles/cancel/x", "/profiles.json", "/metrics"] {
+        assert_eq!(
+            client.submit("CREATE TABLE t AS SELECT 1 AS a").status,
+            403,
+            "{header}: {value}"
+        );
+        for path in
+            ["/storage/dfs/enable/false", "/profiles/cancel/x", "/profiles.json", "/metrics"]
+        {
             assert_eq!(client.get(path).status, 403, "{path} with {header}: {value}");
         }
     }
@@ -71,7 +77,8 @@ fn user(server: &Server, arguments: &[&str], password: &str) {
 }
 
 fn logged_in(http: &Http, name: &str) -> Http {
-    let reply = http.form("/j_security_check", &format!("j_username={name}&j_password={name}-secret"));
+    let reply =
+        http.form("/j_security_check", &format!("j_username={name}&j_password={name}-secret"));
     assert!(reply.headers["set-cookie"].to_str().unwrap().contains("HttpOnly; SameSite=Strict"));
     http.with("cookie", reply.cookie())
 }
@@ -82,10 +89,20 @@ fn logins_are_those_of_the_sql_port() {
     let (early, unchecked) = (http.submit("USE dfs.tmp"), logged_in(&http, "ann"));
     user(&server, &["add", "ann", "--admin"], "ann-secret");
     user(&server, &["add", "bob"], "bob-secret");
-    let basic = |pair: &str| http.with("authorization", &format!("Basic {}", BASE64_STANDARD.encode(pair)));
-    for stranger in [http.clone(), http.with("cookie", early.cookie()), unchecked, basic("ann:wrong")] {
+    let basic =
+        |pair: &str| http.with("authorization", &format!("Basic {}", BASE64_STANDARD.encode(pair)));
+    for stranger in
+        [http.clone(), http.with("cookie", early.cookie()), unchecked, basic("ann:wrong")]
+    {
         assert_eq!(stranger.submit("SELECT 1").status, 401);
-        for path in ["/profiles.json", "/profiles/x.json", "/options.json", "/storage.json", "/cluster.json", "/metrics"] {
+        for path in [
+            "/profiles.json",
+            "/profiles/x.json",
+            "/options.json",
+            "/storage.json",
+            "/cluster.json",
+            "/metrics",
+        ] {
             assert_eq!(stranger.get(path).status, 401, "{path}");
         }
     }
@@ -130,21 +147,30 @@ fn only_admins_change_things_or_see_the_queries_of_others() {
 
 #[test]
 fn with_a_certificate_only_https_is_served() {
-    let (folder, made) = (tempfile::tempdir().unwrap(), rcgen::generate_simple_self_signed(["localhost".into()]).unwrap());
-    let [cert, key] = [("cert", made.cert.pem()), ("key", made.signing_key.serialize_pem())].map(|(name, pem)| {
-        std::fs::write(folder.path().join(name), pem).unwrap();
-        folder.path().join(name).to_str().unwrap().to_owned()
-    });
+    let (folder, made) = (
+        tempfile::tempdir().unwrap(),
+        rcgen::generate_simple_self_signed(["localhost".into()]).unwrap(),
+    );
+    let [cert, key] = [("cert", made.cert.pem()), ("key", made.signing_key.serialize_pem())].map(
+        |(name, pem)| {
+            std::fs::write(folder.path().join(name), pem).unwrap();
+            folder.path().join(name).to_str().unwrap().to_owned()
+        },
+    );
     let (_server, http) = serving(&["--tls-cert", &cert, "--tls-key", &key]);
     let plain = http.submit("SELECT 1");
     assert!(plain.status == 400 && plain.text.contains("https"));
 
     let mut roots = RootCertStore::empty();
     roots.add(made.cert.der().clone()).unwrap();
-    let config = ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let config =
+        ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+    let config = config.unwrap().with_root_certificates(roots).with_no_client_auth();
     let tls = ClientConnection::new(Arc::new(config), "localhost".try_into().unwrap()).unwrap();
     let mut stream = StreamOwned::new(tls, TcpStream::connect(("127.0.0.1", http.port)).unwrap());
-    write!(stream, "GET /cluster.json HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n").unwrap();
+    write!(stream, "GET /cluster.json HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n")
+        .unwrap();
     let mut answer = String::new();
     stream.read_to_string(&mut answer).unwrap();
     assert!(answer.contains("\"userEncryptionEnabled\":true"), "{answer}");

@@ -45,7 +45,9 @@ pub(super) fn fields(error: &Error) -> Map<String, Value> {
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let status = match error.state() {
-            SqlState::INVALID_PASSWORD | SqlState::INVALID_AUTHORIZATION => StatusCode::UNAUTHORIZED,
+            SqlState::INVALID_PASSWORD | SqlState::INVALID_AUTHORIZATION => {
+                StatusCode::UNAUTHORIZED
+            }
             SqlState::INSUFFICIENT_PRIVILEGE | SqlState::READ_ONLY_SQL_TRANSACTION => {
                 StatusCode::FORBIDDEN
             }

@@ -73,7 +73,9 @@ fn is_own_host(host: &str, site: &Site, peer: Peer) -> bool {
     let local = peer.local.ip().to_canonical();
     let own = ["localhost"].into_iter().chain((!local.is_loopback()).then(machine::host_name));
     name.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback() || ip.is_unspecified() || ip == local)
-        || own.chain(site.hosts.iter().map(String::as_str)).any(|own| own.eq_ignore_ascii_case(name))
+        || own
+            .chain(site.hosts.iter().map(String::as_str))
+            .any(|own| own.eq_ignore_ascii_case(name))
 }
 
 fn is_foreign(request: &Request, host: &str) -> bool {
@@ -88,8 +90,8 @@ fn is_foreign(request: &Request, host: &str) -> bool {
     let is_link = request.method().is_safe()
         && pages::is_page(request.uri().path())
         && header(headers, "sec-fetch-dest").is_none_or(|target| target == "document");
-    let is_cross_site =
-        header(headers, "sec-fetch-site").is_some_and(|site| !matches!(site, "same-origin" | "none"));
+    let is_cross_site = header(headers, "sec-fetch-site")
+        .is_some_and(|site| !matches!(site, "same-origin" | "none"));
     is_elsewhere("origin") || (!is_link && (is_cross_site || is_elsewhere("referer")))
 }
 

@@ -82,6 +82,7 @@ async fn open(socket: TcpStream, tls: Option<TlsAcceptor>, routes: Router) -> Op
 async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, routes: Router) -> Option<()> {
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(MAX_HEAD_BYTES);
-    let outcome = http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes)).await;
+    let outcome =
+        http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes)).await;
     outcome.inspect_err(|error| tracing::debug!(%error, "an HTTP connection ended")).ok()
 }

@@ -49,7 +49,8 @@ impl Visits {
     fn insert(&self, token: String, user: String, role: Option<Role>, options: Overrides) {
         let mut all = self.0.lock();
         if all.len() >= MAX_VISITS
-            && let Some(oldest) = all.iter().min_by_key(|(_, one)| one.used).map(|one| one.0.clone())
+            && let Some(oldest) =
+                all.iter().min_by_key(|(_, one)| one.used).map(|one| one.0.clone())
         {
             all.remove(&oldest);
         }
@@ -129,7 +130,8 @@ fn with_cookie(answer: impl IntoResponse, token: &str, peer: Peer) -> Response {
 fn basic_credentials(headers: &HeaderMap) -> Option<(String, String)> {
     let (scheme, encoded) = header(headers, "authorization")?.split_once(' ')?;
     let decoded = String::from_utf8(BASE64_STANDARD.decode(encoded.trim()).ok()?).ok()?;
-    let (user, password) = decoded.split_once(':').filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
+    let (user, password) =
+        decoded.split_once(':').filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
     Some((user.to_owned(), password.to_owned()))
 }
 
@@ -233,7 +235,10 @@ pub(super) async fn log_out(
     with_cookie(Json(json!({ "result": "Success" })), "", peer)
 }
 
-pub(super) async fn whoami(State(site): Shared, Extension(caller): Extension<Caller>) -> Json<Value> {
+pub(super) async fn whoami(
+    State(site): Shared,
+    Extension(caller): Extension<Caller>,
+) -> Json<Value> {
     Json(json!({
         "user": caller.user,
         "admin": caller.admin,

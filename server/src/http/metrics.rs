@@ -63,7 +63,8 @@ pub(super) async fn prometheus(State(site): Shared) -> Answer {
 pub(super) async fn json(State(site): Shared) -> Answer<Json<Value>> {
     let mut answer = json!({ "gauges": {}, "counters": {} });
     for Family { name, kind, samples, .. } in site.blocking(|site| Ok(families(site))).await? {
-        let (group, field) = if kind == "gauge" { ("gauges", "value") } else { ("counters", "count") };
+        let (group, field) =
+            if kind == "gauge" { ("gauges", "value") } else { ("counters", "count") };
         for (rest, value) in samples {
             answer[group][format!("{name}{rest}")][field] = value.into();
         }

@@ -93,7 +93,9 @@ fn routes(site: Arc<Site>) -> Router {
         .layer(middleware::from_fn(guard::read_body::<{ guard::MAX_LOGIN_BYTES }>));
     let pages = pages::PATHS.iter().fold(open, |all, path| all.route(path, get(pages::shell)));
     api.merge(pages)
-        .fallback(async || Failure::refusal(StatusCode::NOT_FOUND, "there is nothing at this address"))
+        .fallback(async || {
+            Failure::refusal(StatusCode::NOT_FOUND, "there is nothing at this address")
+        })
         .layer(DefaultBodyLimit::disable())
         .layer(middleware::from_fn_with_state(Arc::clone(&site), guard::check))
         .with_state(site)

@@ -33,7 +33,8 @@ fn entry(option: &Definition, value: &options::Value, is_set: bool) -> Value {
     match option.kind {
         Kind::Bool => entry["choices"] = json!(["true", "false"]),
         Kind::Choice(choices) => {
-            entry["choices"] = choices.iter().filter_map(|choice| choice.split('|').next()).collect();
+            entry["choices"] =
+                choices.iter().filter_map(|choice| choice.split('|').next()).collect();
         }
         _ => {}
     }
@@ -71,7 +72,8 @@ pub(super) async fn set(
     Path(name): Path<String>,
     form: Result<Form<Setting>, FormRejection>,
 ) -> Answer<Json<Value>> {
-    let (name, value) = (options::find(&name)?.name, quoted(&form.map_err(Failure::malformed)?.value));
+    let (name, value) =
+        (options::find(&name)?.name, quoted(&form.map_err(Failure::malformed)?.value));
     Ok(alter(&site, &caller, &format!("ALTER SYSTEM SET `{name}` = {value}")).await?)
 }
 
@@ -80,5 +82,6 @@ pub(super) async fn reset(
     Extension(caller): Extension<Caller>,
     Path(name): Path<String>,
 ) -> Answer<Json<Value>> {
-    Ok(alter(&site, &caller, &format!("ALTER SYSTEM RESET `{}`", options::find(&name)?.name)).await?)
+    Ok(alter(&site, &caller, &format!("ALTER SYSTEM RESET `{}`", options::find(&name)?.name))
+        .await?)
 }

@@ -7,8 +7,17 @@ use axum::response::{Html, IntoResponse};
 use super::{Answer, Failure};
 
 /// These and `/profiles/{id}` are all one document, whose script looks at its address.
-pub(super) const PATHS: [&str; 9] =
-    ["/", "/query", "/profiles", "/layouts", "/options", "/storage", "/cluster", "/status", "/login"];
+pub(super) const PATHS: [&str; 9] = [
+    "/",
+    "/query",
+    "/profiles",
+    "/layouts",
+    "/options",
+    "/storage",
+    "/cluster",
+    "/status",
+    "/login",
+];
 
 macro_rules! files {
     ($($name:literal)*) => { &[$(($name, include_str!(concat!("../../web/", $name)))),*] };

@@ -30,7 +30,8 @@ pub(super) struct Filter {
 /// Whether each of `words`, which are in lower case, occurs somewhere in the profile's summary.
 fn matches(one: &Summary, words: &str) -> bool {
     let error = one.error.as_deref().unwrap_or_default();
-    let text = || format!("{} {} {} {} {error}", one.query, one.user, one.state.name(), one.query_id);
+    let text =
+        || format!("{} {} {} {} {error}", one.query, one.user, one.state.name(), one.query_id);
     words.is_empty() || {
         let text = text().to_lowercase();
         words.split_whitespace().all(|word| text.contains(word))
@@ -73,7 +74,8 @@ pub(super) async fn list(
     let scheme = if peer.is_encrypted { "https" } else { "http" };
     let base = format!("{scheme}://{}", guard::header(&headers, "host").unwrap_or_default());
     let answer = site.blocking(move |site| {
-        let (listing, words) = (site.engine.profiles.list(&caller.viewer())?, search.to_lowercase());
+        let (listing, words) =
+            (site.engine.profiles.list(&caller.viewer())?, search.to_lowercase());
         let running = Value::from_iter(listing.running.iter().map(|one| entry(one, &base)));
         let finished = listing.finished.iter().filter(|one| matches(one, &words));
         let finished = finished.take(max.unwrap_or(DEFAULT_LISTED)).map(|one| entry(one, &base));

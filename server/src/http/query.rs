@@ -146,7 +146,8 @@ struct Job {
 
 /// The members of an object, without its braces.
 fn members(object: &Map<String, Value>) -> String {
-    let members: Vec<_> = object.iter().map(|(name, value)| format!("\"{name}\":{value}")).collect();
+    let members: Vec<_> =
+        object.iter().map(|(name, value)| format!("\"{name}\":{value}")).collect();
     members.join(",")
 }
 
@@ -198,8 +199,8 @@ impl Job {
             }
             let watch = self.session.watch();
             let work = async {
-                watch.activity().check()?;
-                let response = self.session.execute(statement, Vec::new(), watch.activity()).await?;
+                let response =
+                    self.session.execute(statement, Vec::new(), watch.activity()).await?;
                 if position + 1 < statements.len() {
                     if let Some(mut rows) = response.rows {
                         while watch.unless_stopped(rows.batches.try_next()).await?.is_some() {}
@@ -255,7 +256,9 @@ impl Job {
         if before == now {
             return;
         }
-        for name in before.keys().chain(now.keys()).filter(|name| before.get(*name) != now.get(*name)) {
+        for name in
+            before.keys().chain(now.keys()).filter(|name| before.get(*name) != now.get(*name))
+        {
             match now.get(name) {
                 Some(value) => self.caller.options.insert(name, value.clone()),
                 None => self.caller.options.remove(name),

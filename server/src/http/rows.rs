@@ -53,7 +53,11 @@ impl Encoder {
         let (zone, width) = (self.zone, batch.num_columns());
         let mut each_row = |brackets, value: &dyn Fn(usize, usize, &mut String)| {
             for row in 0..batch.num_rows() {
-                out.push_str(if std::mem::replace(&mut self.has_rows, true) { ",\n" } else { "\n" });
+                out.push_str(if std::mem::replace(&mut self.has_rows, true) {
+                    ",\n"
+                } else {
+                    "\n"
+                });
                 enclose(out, brackets, 0..width, |column, out| value(row, column, out));
             }
         };
@@ -62,7 +66,9 @@ impl Encoder {
                 let arrays = batch.columns().iter().map(as_in_drill).collect::<Result<Vec<_>>>()?;
                 let writers = arrays.iter().map(|array| JsonWriter::new(array, zone, false));
                 let (writers, names) = (writers.collect::<Result<Vec<_>>>()?, &self.columns);
-                each_row(['{', '}'], &|row, at, out| writers[at].write_member(&names[at], row, out));
+                each_row(['{', '}'], &|row, at, out| {
+                    writers[at].write_member(&names[at], row, out)
+                });
             }
             Format::Text => {
                 let writers = batch.columns().iter().map(|array| TextWriter::new(array, zone));
@@ -92,7 +98,9 @@ fn drill_type(data_type: &DataType) -> String {
         return drill_type(element);
     }
     let name = match (data_type, Family::of(data_type)) {
-        (DataType::Decimal128(p, s) | DataType::Decimal256(p, s), _) if *data_type != types::NUMERIC => {
+        (DataType::Decimal128(p, s) | DataType::Decimal256(p, s), _)
+            if *data_type != types::NUMERIC =>
+        {
             return format!("VARDECIMAL({p}, {s})");
         }
         (DataType::Int16 | DataType::Int32, _) => "INT",
@@ -161,7 +169,12 @@ fn as_in_drill(array: &ArrayRef) -> Result<ArrayRef> {
         DataType::List(field) => {
             let list = array.as_list::<i32>();
             let items = as_in_drill(list.values())?;
-            Arc::new(ListArray::try_new(retyped(field, &items), list.offsets().clone(), items, nulls)?)
+            Arc::new(ListArray::try_new(
+                retyped(field, &items),
+                list.offsets().clone(),
+                items,
+                nulls,
+            )?)
         }
         DataType::Struct(fields) if !fields.is_empty() => {
             let members = array.as_struct().columns().iter().map(as_in_drill);
@@ -173,7 +186,13 @@ fn as_in_drill(array: &ArrayRef) -> Result<ArrayRef> {
             let map = array.as_map();
             let entries = as_in_drill(&(Arc::new(map.entries().clone()) as _))?;
             let (field, offsets) = (retyped(field, &entries), map.offsets().clone());
-            Arc::new(MapArray::try_new(field, offsets, entries.as_struct().clone(), nulls, *sorted)?)
+            Arc::new(MapArray::try_new(
+                field,
+                offsets,
+                entries.as_struct().clone(),
+                nulls,
+                *sorted,
+            )?)
         }
         _ => Arc::clone(array),
     })

@@ -48,8 +48,11 @@ async fn change(
         let message = "cannot change storage plugins in a read-only server";
         Err(Error::new(SqlState::READ_ONLY_SQL_TRANSACTION, message))
     } else if !caller.admin {
-        Err(Error::new(SqlState::INSUFFICIENT_PRIVILEGE, "permission denied to change storage plugins")
-            .detail(format!("User \"{}\" is not an admin.", caller.user)))
+        Err(Error::new(
+            SqlState::INSUFFICIENT_PRIVILEGE,
+            "permission denied to change storage plugins",
+        )
+        .detail(format!("User \"{}\" is not an admin.", caller.user)))
     } else {
         site.blocking(|site| change(site.engine.storage())).await
     };
@@ -67,7 +70,9 @@ pub(super) async fn one(State(site): Shared, Path(name): Path<String>) -> Answer
         Ok(Plugin { config: config_of(site.engine.storage(), &name)?, name: Some(name) })
     });
     Ok(Json(find.await.map_err(|error| match error.state() {
-        SqlState::UNDEFINED_OBJECT => Failure { status: StatusCode::NOT_FOUND, ..with_result(error) },
+        SqlState::UNDEFINED_OBJECT => {
+            Failure { status: StatusCode::NOT_FOUND, ..with_result(error) }
+        }
         _ => with_result(error),
     })?))
 }
@@ -104,7 +109,8 @@ pub(super) async fn enable(
     Extension(caller): Extension<Caller>,
     Path((name, on)): Path<(String, String)>,
 ) -> Answer<Json<Value>> {
-    let on = on.to_ascii_lowercase().parse().map_err(|error| with_result(Failure::malformed(error)))?;
+    let on =
+        on.to_ascii_lowercase().parse().map_err(|error| with_result(Failure::malformed(error)))?;
     let enable = move |storage: &Storage| {
         let mut config = config_of(storage, &name)?;
         config.set_enabled(on);

@@ -1,6 +1,6 @@
 //! A profile as JSON: one form for the archive and for `/profiles/{id}.json`.
 
-use kiri_common::{Error, Result};
+use kiri_common::{Error, Options, Result};
 use kiri_exec::profile::report::{Endpoint, Report, state};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -150,7 +150,7 @@ struct Record<'a> {
     error_detail: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     error_hint: Option<&'a str>,
-    /// The options that have been set. Drill gives this JSON as a string.
+    /// The options that have been changed. Drill gives this JSON as a string.
     options_json: String,
     findings: Vec<Finding>,
     #[serde(flatten)]
@@ -164,11 +164,15 @@ struct Halves {
 }
 
 fn changed(Request { options, system, session, .. }: &Request) -> String {
-    let changed = options.iter().filter_map(|(option, value)| {
-        let levels = [("SESSION", session), ("SYSTEM", &**system)];
-        let (scope, _) = levels.iter().find(|(_, set)| set.contains_key(option.name))?;
-        Some(json!({ "name": option.name, "value": option.show(value), "scope": scope }))
-    });
+    let defaults = Options::default();
+    let changed =
+        options.iter().zip(defaults.iter()).filter_map(|((option, value), (_, default))| {
+            let levels = [("SESSION", session), ("SYSTEM", &**system)];
+            let (scope, _) = levels.iter().find(|(_, set)| set.contains_key(option.name))?;
+            (value != default || system.contains_key(option.name)).then(
+                || json!({ "name": option.name, "value": option.show(value), "scope": scope }),
+            )
+        });
     serde_json::Value::from_iter(changed).to_string()
 }
 

@@ -47,7 +47,8 @@ impl Session {
 
     /// For text that fails before it is executed.
     pub(super) fn record_failure(&mut self, text: &str, error: &Error) {
-        let recording = self.recording(text.into(), false, &Arc::default());
+        let recording =
+            self.recording(syntax::without_secrets(text).into(), false, &Arc::default());
         recording.end(Some(error));
         self.last_profile = Some(Arc::clone(&recording.profile));
     }
