@@ -18,3 +18,4 @@ mod stored;
 mod support;
 mod text;
 mod views;
+mod web;

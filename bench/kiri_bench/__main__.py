@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psycopg
 
-from kiri_bench import joins, people, wire
+from kiri_bench import joins, people, profiles, wire
 from kiri_bench.build import build_kiri
 from kiri_bench.report import Report
 from kiri_bench.settings import BENCH, BenchError, Settings
@@ -17,6 +17,7 @@ from kiri_bench.settings import BENCH, BenchError, Settings
 SUITES: dict[str, Callable[[Settings, Report, argparse.Namespace], None]] = {
     "people": lambda settings, report, given: people.run(settings, report, given.rows or 5_000_000),
     "joins": lambda settings, report, given: joins.run(settings, report, given.scale),
+    "profiles": lambda settings, report, given: profiles.run(settings, report, given.scale),
     "wire": lambda settings, report, given: wire.run(settings, report, given.rows or 1_000_000),
 }
 
@@ -47,7 +48,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--runs", type=positive, default=5, help="timed runs of each statement (default: 5)")
     add("--seed", type=positive, default=1, help="seeds whatever is random (default: 1)")
     add("--rows", type=positive, help="rows of data (default: the number in the suite's targets)")
-    add("--scale", type=float, default=1, help="joins: the TPC-H scale factor (default: 1)")
+    add("--scale", type=float, default=1, help="the TPC-H scale factor (default: 1)")
     arguments = parser.parse_args()
     if not arguments.scale > 0:
         parser.error("argument --scale: must be above 0")

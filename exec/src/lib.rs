@@ -23,6 +23,7 @@ mod memory;
 mod nested;
 mod number_pattern;
 pub mod pg_type;
+pub mod profile;
 pub mod quoting;
 mod regexp;
 mod row_function;

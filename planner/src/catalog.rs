@@ -15,7 +15,7 @@ use crate::Context;
 use crate::pg_catalog::CatalogSchema;
 use crate::syntax::folded;
 
-const SYS_TABLES: [&str; 2] = ["options", "version"];
+const SYS_TABLES: [&str; 5] = ["drillbits", "memory", "options", "profiles", "version"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Schema {
@@ -117,7 +117,7 @@ pub fn sys_table(name: &str, context: &Context) -> Result<Option<RecordBatch>> {
     match name.to_ascii_lowercase().as_str() {
         "options" => sys_options(context).map(Some),
         "version" => rows([("version", texts([env!("CARGO_PKG_VERSION")]))]).map(Some),
-        _ => Ok(None),
+        other => context.server.table("sys", other, context),
     }
 }
 

@@ -21,7 +21,7 @@ use datafusion::catalog::TableProvider;
 use datafusion::datasource::DefaultTableSource;
 use datafusion::logical_expr::TableScan;
 pub use document::import;
-pub use explain::{explain, explain_schema};
+pub use explain::{explain, explain_schema, profile};
 use kiri_connectors::FileScan;
 pub use physical::{Planned, plan};
 pub use syntax::{is_complete, parse};

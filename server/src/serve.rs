@@ -12,8 +12,9 @@ use tokio_util::sync::CancellationToken;
 
 use crate::auth::{Gate, Tls, Users};
 use crate::config::Config;
+use crate::node::Ports;
 use crate::session::{Engine, STACK_BYTES};
-use crate::wire;
+use crate::{http, wire};
 
 /// Connections that may wait to be accepted, which a pool that opens all at once must not overrun.
 const BACKLOG: u32 = 4096;
@@ -22,6 +23,7 @@ pub fn serve(config: Config) -> Result<()> {
     let host = address(&config.host)?;
     let gate = Arc::new(Gate::open(Users::new(&config.engine.data_dir), tls(&config)?, host)?);
     let engine = Engine::open(config.engine)?;
+    let _profiles = engine.last_profiles();
     // Apart from the engine's threads, so that a heavy query cannot delay a login or a cancel.
     let runtime = Builder::new_multi_thread()
         .thread_name("kiri-socket")
@@ -35,7 +37,9 @@ pub fn serve(config: Config) -> Result<()> {
         // Before the announcement, since whoever reads that may send a signal at once.
         let stop = stop_signal().map_err(|error| Error::io("watch for signals", &error))?;
         announce(&engine, &gate, sql_address, web_address);
-        drop((web, config.http_hosts));
+        engine.node.listens_on(Ports { sql: sql_address.port(), http: web_address.port() });
+        let hosts = config.http_hosts;
+        tokio::spawn(http::serve(web, Arc::clone(&engine), Arc::clone(&gate), hosts, stop.clone()));
         tokio::spawn(wire::serve(sql, engine, gate, config.limits, stop))
             .await
             .map_err(Error::internal)

@@ -16,6 +16,7 @@ use super::{Client, PATIENCE};
 pub struct Server {
     process: Child,
     port: u16,
+    http_port: u16,
     flags: Vec<String>,
     root: TempDir,
 }
@@ -28,8 +29,8 @@ impl Server {
     pub fn start_with(flags: &[&str]) -> Self {
         let root = TempDir::new().unwrap();
         let flags: Vec<_> = flags.iter().map(|flag| flag.to_string()).collect();
-        let (process, port) = launch(root.path(), &flags);
-        Self { process, port, flags, root }
+        let (process, port, http_port) = launch(root.path(), &flags);
+        Self { process, port, http_port, flags, root }
     }
 
     /// Stops the server, if it still runs, and starts another on the same files and a new port.
@@ -37,7 +38,7 @@ impl Server {
         if self.process.try_wait().unwrap().is_none() {
             assert!(self.stop(Signal::TERM).success());
         }
-        (self.process, self.port) = launch(self.root.path(), &self.flags);
+        (self.process, self.port, self.http_port) = launch(self.root.path(), &self.flags);
     }
 
     pub fn stop(&mut self, with: Signal) -> ExitStatus {
@@ -62,6 +63,10 @@ impl Server {
 
     pub fn port(&self) -> u16 {
         self.port
+    }
+
+    pub fn http_port(&self) -> u16 {
+        self.http_port
     }
 
     /// Writes a file under the root, and the folders that lead to it.
@@ -94,15 +99,17 @@ pub fn kiri(folder: &Path) -> Command {
     command
 }
 
-fn launch(root: &Path, flags: &[String]) -> (Child, u16) {
+fn launch(root: &Path, flags: &[String]) -> (Child, u16, u16) {
     let mut command = kiri(root);
     let mut process =
         command.args(["serve", "--port", "0"]).args(flags).stdout(Stdio::piped()).spawn().unwrap();
     let mut lines = BufReader::new(process.stdout.take().unwrap()).lines().map_while(Result::ok);
+    let web =
+        lines.find_map(|line| line.strip_prefix("Web UI: ")?.rsplit(':').next()?.parse().ok());
     let port = lines.find_map(|line| {
         line.split_once("psql -h 127.0.0.1 -p ")?.1.split(' ').next()?.parse().ok()
     });
-    (process, port.expect("the server did not say how to connect"))
+    (process, port.expect("the server did not say how to connect"), web.unwrap())
 }
 
 pub fn signal(pid: u32, signal: Signal) {

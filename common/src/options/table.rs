@@ -32,6 +32,10 @@ options! {
         "Caps the rows of a query like an outer LIMIT; 0 is no cap. CREATE TABLE AS ignores it.";
     DDL_RESULT_SET: bool = "exec.query.return_result_set_for_ddl", Bool, "true", All,
         "ALTER SYSTEM, ALTER SESSION, USE and CREATE TABLE AS answer with rows, as in Drill, not only with a command tag.";
+    SAVE_PROFILE: bool = "exec.query_profile.save", Bool, "true", All,
+        "Measures each statement's operators and keeps its profile.";
+    PROFILE_CAPACITY: u64 = "exec.query_profile.capacity", Integer(1, 100_000), "1000", All,
+        "How many finished profiles are kept. Only the system's value counts.";
 
     BROADCAST_FACTOR: f64 = "planner.broadcast_factor", Float(0.0), "1", All,
         "Multiplies the cost of a broadcast; a smaller factor makes one likelier.";

@@ -1,5 +1,6 @@
 //! Blocking reads of one file through `object_store`.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::future::Future;
 use std::io::{self, BufReader, Read};
@@ -34,6 +35,10 @@ impl Compression {
             _ => (name, None),
         }
     }
+}
+
+thread_local! {
+    static BYTES_READ: Cell<u64> = const { Cell::new(0) };
 }
 
 /// An open file. Clones share the handle, and each read says where it is.
@@ -104,7 +109,13 @@ impl FileReader {
         self.0.file.identity.size
     }
 
+    /// What the calling thread has read from all files so far.
+    pub fn bytes_read() -> u64 {
+        BYTES_READ.get()
+    }
+
     fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> Result<()> {
+        BYTES_READ.set(BYTES_READ.get() + buffer.len() as u64);
         let read = match &self.0.bytes {
             Payload::Local(handle) => handle.read_exact_at(buffer, offset),
             Payload::Remote(store, path) => {

@@ -36,6 +36,9 @@ pub struct ScanSpec {
     pub filters: Vec<Term>,
     pub limit: Option<usize>,
     pub is_parquet: bool,
+    /// What planning has pruned: whole files, and the size of those and of single row groups.
+    pub(crate) skipped_files: usize,
+    pub(crate) skipped_bytes: u64,
     pub(crate) sampled: bool,
     pub(crate) every_column: bool,
     pub(crate) prune: bool,

@@ -21,6 +21,8 @@ use crate::parquet::Footer;
 use crate::table::{Source, Table, TableFile, constant};
 use crate::text::Splits;
 
+type Part = (Option<usize>, u64);
+
 /// One reference to a table in one statement.
 #[derive(Debug)]
 pub struct FileScan {
@@ -82,6 +84,8 @@ impl FileScan {
             columns,
             limit,
             is_parquet: self.table.files.first().is_some_and(|file| file.format == Format::Parquet),
+            skipped_files: 0,
+            skipped_bytes: self.table.bytes(),
             sampled: self.table.sampled,
             prune,
             split_size: self.options.number(options::SPLIT_SIZE),
@@ -97,8 +101,9 @@ impl FileScan {
             files.retain(|_| kept.next() != Some(false));
         }
         for file in files {
-            let parts = self.parts(&file, pruner.as_ref(), spec.split_size)?;
+            let (parts, skipped) = self.parts(&file, pruner.as_ref(), spec.split_size)?;
             if !parts.is_empty() {
+                spec.skipped_bytes -= file.file.identity.size.saturating_sub(skipped);
                 spec.morsels.extend(parts.into_iter().map(|(part, bytes)| Morsel {
                     file: spec.files.len(),
                     part,
@@ -107,6 +112,7 @@ impl FileScan {
                 spec.files.push(file);
             }
         }
+        spec.skipped_files = self.table.files.len() - spec.files.len();
         Ok(spec)
     }
 
@@ -162,13 +168,13 @@ impl FileScan {
         implied == *filter
     }
 
-    /// The parts of a file that are worth reading, and their sizes.
+    /// The parts of a file that are worth reading with their sizes, and the size of the others.
     fn parts(
         &self,
         file: &TableFile,
         pruner: Option<&Pruner>,
         split_size: u64,
-    ) -> Result<Vec<(Option<usize>, u64)>> {
+    ) -> Result<(Vec<Part>, u64)> {
         let size = file.file.identity.size;
         Ok(match file.format {
             Format::Parquet => {
@@ -179,16 +185,16 @@ impl FileScan {
                 let wanted = |index: &usize| {
                     groups[*index].num_rows() > 0 && kept.as_ref().is_none_or(|kept| kept[*index])
                 };
-                (0..groups.len())
-                    .filter(wanted)
-                    .map(|index| (Some(index), groups[index].compressed_size().unsigned_abs()))
-                    .collect()
+                let size = |index: usize| groups[index].compressed_size().unsigned_abs();
+                let (read, skipped): (Vec<_>, Vec<_>) = (0..groups.len()).partition(wanted);
+                let read = read.into_iter().map(|index| (Some(index), size(index)));
+                (read.collect(), skipped.into_iter().map(size).sum())
             }
             Format::Text(_) if size > split_size && file.file.compression().is_none() => {
                 let count = Splits::count(file.layout.body, size, split_size);
-                (0..count).map(|index| (Some(index), size / count as u64)).collect()
+                ((0..count).map(|index| (Some(index), size / count as u64)).collect(), 0)
             }
-            _ => vec![(None, size)],
+            _ => (vec![(None, size)], 0),
         })
     }
 }

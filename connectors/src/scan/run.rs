@@ -85,6 +85,10 @@ pub(super) struct Run {
     open: Mutex<Option<(usize, FileReader)>>,
     pruned_morsels: Count,
     bytes: Count,
+    files_read: Count,
+    bytes_read: Count,
+    rows_read: Count,
+    bytes_skipped: Count,
     time: Time,
 }
 
@@ -99,6 +103,12 @@ impl Run {
     ) -> Self {
         let spec = &shared.spec;
         let counter = |name| MetricBuilder::new(metrics).counter(name, partition);
+        let (files_read, bytes_read) = (counter("files_read"), counter("bytes_read"));
+        let (files_skipped, bytes_skipped) = (counter("files_skipped"), counter("bytes_skipped"));
+        if partition == 0 {
+            files_skipped.add(spec.skipped_files);
+            bytes_skipped.add(spec.skipped_bytes as usize);
+        }
         let request = Request {
             columns: spec
                 .columns
@@ -123,6 +133,10 @@ impl Run {
             open: Mutex::default(),
             pruned_morsels: counter("morsels_skipped"),
             bytes: counter("bytes_scanned"),
+            files_read,
+            bytes_read,
+            rows_read: counter("rows_read"),
+            bytes_skipped,
             time: MetricBuilder::new(metrics).elapsed_compute(partition),
         }
     }
@@ -137,12 +151,14 @@ impl Run {
         let mut next = move || {
             let _timer = run.time.timer();
             run.request.activity.check()?;
-            let file = &run.shared.spec.files[morsel.file];
+            let (file, before) = (&run.shared.spec.files[morsel.file], FileReader::bytes_read());
             let chunks = match &mut chunks {
                 Some(chunks) => chunks,
                 None => chunks.insert(run.open(morsel, file)?),
             };
             let chunk = chunks.next().transpose()?;
+            run.bytes_read.add((FileReader::bytes_read() - before) as usize);
+            run.rows_read.add(chunk.as_ref().map_or(0, |chunk| chunk.rows));
             if chunk.is_none() {
                 run.request.activity.read_bytes(morsel.bytes);
             }
@@ -167,11 +183,13 @@ impl Run {
     }
 
     fn reader(&self, index: usize, file: &TableFile) -> Result<FileReader> {
-        if let Some((_, reader)) = self.open.lock().as_ref().filter(|(open, _)| *open == index) {
+        let mut open = self.open.lock();
+        if let Some((_, reader)) = open.as_ref().filter(|(open, _)| *open == index) {
             return Ok(reader.clone());
         }
         let reader = FileReader::open(&self.shared.storage, &file.file)?;
-        *self.open.lock() = Some((index, reader.clone()));
+        self.files_read.add(1);
+        *open = Some((index, reader.clone()));
         Ok(reader)
     }
 
@@ -188,6 +206,7 @@ impl Run {
             };
             if kept == [false] {
                 self.pruned_morsels.add(1);
+                self.bytes_skipped.add(morsel.bytes as usize);
                 return Ok(Box::new(std::iter::empty()));
             }
         }

@@ -152,6 +152,9 @@ pub async fn plan(
     if let Some(spec) = write {
         physical = WriterExec::plan(spec, physical)?;
     }
+    if options.flag(options::SAVE_PROFILE) {
+        physical = kiri_exec::profile::measure(physical)?;
+    }
     Ok(Planned {
         physical,
         task: state.task_ctx(),

@@ -69,7 +69,9 @@ pub fn script(config: EngineConfig, query: Option<String>, format: Format) -> Re
     let sql = query.map_or_else(|| io::read_to_string(io::stdin()), Ok);
     let sql = sql.map_err(|error| Error::io("read standard input", &error))?;
     let runtime = runtime()?;
-    let mut console = Console::open(&Engine::open(config)?, &runtime, format, false)?;
+    let engine = Engine::open(config)?;
+    let _profiles = engine.last_profiles();
+    let mut console = Console::open(&engine, &runtime, format, false)?;
     console.has_input = has_input;
     Ok(match runtime.block_on(console.run(sql.trim_start_matches('\u{feff}'))) {
         Outcome::Done | Outcome::OutputClosed => ExitCode::SUCCESS,

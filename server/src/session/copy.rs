@@ -20,6 +20,15 @@ impl Session {
         statement: &Statement,
         activity: &Arc<Activity>,
     ) -> Result<(usize, Feed)> {
+        let opened = self.open_copy(statement, activity).await;
+        opened.inspect_err(|error| self.record_failure(statement.text(), error))
+    }
+
+    async fn open_copy(
+        &mut self,
+        statement: &Statement,
+        activity: &Arc<Activity>,
+    ) -> Result<(usize, Feed)> {
         let Some(Copy { way: CopyWay::In { table, columns }, options }) = statement.copy() else {
             return Err(Error::internal("not a COPY FROM"));
         };

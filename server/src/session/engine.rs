@@ -13,6 +13,8 @@ use tokio::runtime::{Builder, Handle, Runtime};
 use super::backend::Backends;
 use super::system::System;
 use crate::auth::Users;
+use crate::node::Node;
+use crate::profile::Profiles;
 
 /// Planning, evaluating and dropping a statement recurse as deep as it may nest. Pages that are
 /// never touched cost nothing.
@@ -31,6 +33,8 @@ pub struct Engine {
     pub(super) storage: Arc<Storage>,
     pub(super) system: System,
     pub backends: Backends,
+    pub profiles: Arc<Profiles>,
+    pub node: Node,
     pub(super) environment: Arc<RuntimeEnv>,
     pub(super) read_only: bool,
     pub users: Users,
@@ -61,6 +65,8 @@ impl Engine {
             storage,
             system,
             backends: Backends::default(),
+            profiles: Profiles::open(&config.data_dir, config.read_only),
+            node: Node::new(Arc::clone(&environment.memory_pool)),
             environment,
             read_only: config.read_only,
             users: Users::new(&config.data_dir),
@@ -69,6 +75,10 @@ impl Engine {
             handle: runtime.handle().clone(),
             runtime: Some(runtime),
         }))
+    }
+
+    pub fn read_only(&self) -> bool {
+        self.read_only
     }
 
     pub fn root(&self) -> &Path {

@@ -14,6 +14,7 @@ impl Server for Backend {
     fn table(&self, schema: &str, name: &str, context: &Context) -> Result<Option<RecordBatch>> {
         match schema {
             "pg_catalog" => self.view(name, context),
+            "sys" => self.sys_table(name),
             _ => Ok(None),
         }
     }

@@ -10,6 +10,7 @@ mod engine;
 mod live;
 mod portal;
 mod prepared;
+mod profile;
 mod run;
 mod settings;
 mod statistics;
@@ -17,6 +18,7 @@ mod stream;
 mod system;
 mod transaction;
 mod views;
+mod web;
 mod write;
 
 use std::sync::Arc;
@@ -43,6 +45,7 @@ pub use transaction::TransactionStatus;
 use self::portal::Portals;
 use self::settings::Layers;
 use self::transaction::Transaction;
+use crate::profile::Profile;
 use crate::watch::Watch;
 
 /// Text within these bounds is parsed in less time than another thread takes to wake.
@@ -123,6 +126,7 @@ pub struct Session {
     /// The rows of the `COPY FROM` that is about to run.
     incoming: Mutex<Option<BoxStream<'static, Result<RecordBatch>>>>,
     writes: Writes,
+    last_profile: Option<Arc<Profile>>,
 }
 
 fn now() -> i64 {
@@ -140,6 +144,7 @@ impl Session {
             portals: Portals::default(),
             incoming: Mutex::default(),
             writes: Writes::new(&engine.storage),
+            last_profile: None,
             engine,
         };
         session.settle_options();
@@ -163,10 +168,11 @@ impl Session {
     pub async fn parse(&mut self, sql: &str) -> Result<Vec<Arc<Statement>>> {
         self.refresh()?;
         if sql.len() <= INLINE_BYTES && sql.matches(['(', '[']).count() <= INLINE_PARENTHESES {
-            return parse(sql);
+            return parse(sql).inspect_err(|error| self.record_failure(sql, error));
         }
-        let sql = sql.to_owned();
-        self.engine.run(async move { parse(&sql) }).await
+        let text = sql.to_owned();
+        let parsed = self.engine.run(async move { parse(&text) }).await;
+        parsed.inspect_err(|error| self.record_failure(sql, error))
     }
 
     /// The types of a statement's parameters and the columns of its result, without running it.
@@ -177,7 +183,8 @@ impl Session {
         activity: &Arc<Activity>,
     ) -> Result<Description> {
         self.check_not_failed(&statement.syntax)?;
-        self.describe_syntax(&statement.syntax, declared, activity).await
+        let described = self.describe_syntax(&statement.syntax, declared, activity).await;
+        described.inspect_err(|error| self.record_failure(&statement.text, error))
     }
 
     async fn describe_syntax(
@@ -235,9 +242,10 @@ impl Session {
         parameters: Vec<ScalarValue>,
         activity: &Arc<Activity>,
     ) -> Result<Response> {
+        let recording = self.record(statement, activity).await;
         let context = self.context(activity);
         self.backend.show_running(&statement.text, context.now);
-        self.dispatch(statement, parameters, context).await
+        recording.follow(self.dispatch(statement, parameters, context).await)
     }
 
     async fn dispatch(
