@@ -10,6 +10,7 @@ use object_store::local::LocalFileSystem;
 
 use crate::PluginConfig;
 use crate::cache::FileCache;
+use crate::hbase::Clusters;
 
 /// A root folder, and what is remembered about the files below it.
 #[derive(Debug)]
@@ -18,6 +19,7 @@ pub struct Storage {
     data_dir: PathBuf,
     pub(crate) store: Arc<dyn ObjectStore>,
     pub(crate) cache: FileCache,
+    pub(crate) clusters: Clusters,
     pub(crate) initial_plugins: BTreeMap<String, PluginConfig>,
 }
 
@@ -45,6 +47,7 @@ impl Storage {
             data_dir,
             store: Arc::new(store),
             cache: FileCache::default(),
+            clusters: Clusters::default(),
             initial_plugins: crate::plugin::initial(plugins)?,
         };
         // Plugins that cannot be read stop the start, not each statement.

@@ -47,7 +47,8 @@ impl Builder {
         let DataType::Struct(fields) = entry.data_type() else {
             return Err(Error::internal("a map without entries"));
         };
-        let sides: Vec<ArrayRef> = vec![Arc::new(self.qualifiers.finish()), Arc::new(self.values.finish())];
+        let sides: Vec<ArrayRef> =
+            vec![Arc::new(self.qualifiers.finish()), Arc::new(self.values.finish())];
         self.lengths.resize(rows, 0);
         Ok(Arc::new(MapArray::try_new(
             Arc::clone(entry),
@@ -111,6 +112,10 @@ impl Layout {
         let arrays = builders.into_iter().zip(self.schema.fields());
         let arrays = arrays.map(|(builder, field)| builder.finish(field.data_type(), rows));
         let size = RecordBatchOptions::new().with_row_count(Some(rows));
-        Ok(RecordBatch::try_new_with_options(Arc::clone(&self.schema), arrays.collect::<Result<_>>()?, &size)?)
+        Ok(RecordBatch::try_new_with_options(
+            Arc::clone(&self.schema),
+            arrays.collect::<Result<_>>()?,
+            &size,
+        )?)
     }
 }

@@ -14,7 +14,11 @@ use super::client::{Range, Ranges, successor};
 const FAR: i128 = 1 << 80;
 
 /// At least the bytes `b` for which `decoded(b) op constant` holds. `None` if they are scattered.
-pub fn compared(decoding: Option<Encoding>, op: Operator, constant: &ScalarValue) -> Option<Ranges> {
+pub fn compared(
+    decoding: Option<Encoding>,
+    op: Operator,
+    constant: &ScalarValue,
+) -> Option<Ranges> {
     let bytes = match (decoding, constant) {
         (Some(Encoding::Number(layout)), _) => return numbers(layout, op, constant),
         (Some(encoding), _) => text_bytes(encoding, constant.try_as_str()??)?,
@@ -48,7 +52,9 @@ fn numbers(layout: Number, op: Operator, constant: &ScalarValue) -> Option<Range
         stored = floats(layout.width, op, constant)?;
     } else {
         let (floor, ceiling) = neighbours(layout.kind, constant)?;
-        for (low, high) in intervals(op, floor, ceiling)?.into_iter().filter(|(low, high)| low <= high) {
+        for (low, high) in
+            intervals(op, floor, ceiling)?.into_iter().filter(|(low, high)| low <= high)
+        {
             stored.push(match layout.kind {
                 Kind::Date => low * DAY_MILLIS..=(high + 1) * DAY_MILLIS - 1,
                 // Any byte but zero is true.
@@ -62,7 +68,10 @@ fn numbers(layout: Number, op: Operator, constant: &ScalarValue) -> Option<Range
         // These wrap around to any time of day.
         stored.extend([-FAR..=-1, DAY_MILLIS..=FAR]);
     }
-    let ranges = stored.into_iter().map(|numbers| layout.byte_ranges(numbers)).collect::<Option<Vec<_>>>()?;
+    let ranges = stored
+        .into_iter()
+        .map(|numbers| layout.byte_ranges(numbers))
+        .collect::<Option<Vec<_>>>()?;
     let half_open = |bytes: RangeInclusive<Vec<u8>>| Range {
         stop: Some(successor(bytes.end())),
         start: bytes.into_inner().0,
@@ -91,7 +100,9 @@ fn neighbours(kind: Kind, constant: &ScalarValue) -> Option<(i128, i128)> {
     let (count, unit) = match (kind, constant) {
         (Kind::Boolean, V::Boolean(flag)) => (of((*flag)?.into()), i256::ONE),
         (Kind::Date, V::Date32(day)) => (of((*day)?.into()), i256::ONE),
-        (Kind::Date, V::TimestampMicrosecond(micros, None)) => (of((*micros)?.into()), of(DAY_MILLIS * 1000)),
+        (Kind::Date, V::TimestampMicrosecond(micros, None)) => {
+            (of((*micros)?.into()), of(DAY_MILLIS * 1000))
+        }
         (Kind::Timestamp, V::TimestampMicrosecond(micros, None))
         | (Kind::Time, V::Time64Microsecond(micros)) => (of((*micros)?.into()), of(1000)),
         (Kind::Signed | Kind::Unsigned, _) => match *constant {
@@ -175,7 +186,9 @@ impl Pattern {
         if let Some((first, middle)) = runs.split_first() {
             regex.push_str(first);
             // The first place where a run fits is as good as any, so nothing is tried twice.
-            regex.extend(middle.iter().filter(|run| !run.is_empty()).map(|run| format!("(?>.*?{run})")));
+            regex.extend(
+                middle.iter().filter(|run| !run.is_empty()).map(|run| format!("(?>.*?{run})")),
+            );
             regex.push_str(".*");
         }
         Some(Self { prefix, regex: (!is_prefix).then(|| format!(r"{regex}{run}\z")), is_literal })
@@ -183,6 +196,7 @@ impl Pattern {
 
     /// At least the bytes that match.
     pub fn range(&self) -> Ranges {
-        if self.is_literal { Range::point(&self.prefix) } else { Range::prefixed(&self.prefix) }.into()
+        if self.is_literal { Range::point(&self.prefix) } else { Range::prefixed(&self.prefix) }
+            .into()
     }
 }

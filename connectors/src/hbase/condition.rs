@@ -67,7 +67,8 @@ impl Condition {
                 other => others.push(other),
             }
         }
-        let sets = sets.into_iter().map(|(subject, set)| Self::within(subject, Ranges::from_iter(set)));
+        let sets =
+            sets.into_iter().map(|(subject, set)| Self::within(subject, Ranges::from_iter(set)));
         Self::list(sets.chain(others).collect(), Self::Any, Self::TRUE)
     }
 
@@ -92,7 +93,9 @@ impl Condition {
         match self {
             Self::All(members) => members.iter().any(Self::needs_a_cell),
             Self::Any(arms) => arms.iter().all(Self::needs_a_cell),
-            Self::In(subject, _) | Self::Matches(subject, ..) => matches!(subject, Subject::Cell(_)),
+            Self::In(subject, _) | Self::Matches(subject, ..) => {
+                matches!(subject, Subject::Cell(_))
+            }
             Self::Missing(_) => false,
         }
     }
@@ -115,11 +118,14 @@ impl Condition {
         match self {
             Self::All(members) => Filter::all(members.iter().filter_map(Self::filter)),
             Self::Any(arms) if arms.len() > MAX_COMPARED => None,
-            Self::Any(arms) => Filter::any(arms.iter().map(Self::filter).collect::<Option<Vec<_>>>()?),
-            Self::In(subject, set) => subject.filter_for(set.clone().coalesced()),
-            Self::Matches(subject, wanted, regex) => {
-                subject.test(if *wanted { Op::Equal } else { Op::NotEqual }, Comparator::Regex(regex.clone()))
+            Self::Any(arms) => {
+                Filter::any(arms.iter().map(Self::filter).collect::<Option<Vec<_>>>()?)
             }
+            Self::In(subject, set) => subject.filter_for(set.clone().coalesced()),
+            Self::Matches(subject, wanted, regex) => subject.test(
+                if *wanted { Op::Equal } else { Op::NotEqual },
+                Comparator::Regex(regex.clone()),
+            ),
             Self::Missing(column) => Some(column.test(Op::Equal, Comparator::Null, true)),
         }
     }
@@ -156,12 +162,20 @@ impl Subject {
             let high = range.stop.as_ref().and_then(|stop| bound(stop, Op::Less, Op::LessOrEqual));
             Filter::all(low.into_iter().chain(high))
         };
-        let exists = || matches!(self, Self::Cell(_)).then(|| self.test(Op::NotEqual, Comparator::Null))?;
+        let exists =
+            || matches!(self, Self::Cell(_)).then(|| self.test(Op::NotEqual, Comparator::Null))?;
         match &set.complement()[..] {
             [left_out] if left_out.is_point() => compare(Op::NotEqual, &left_out.start),
-            [below] if below.start.is_empty() => bound(below.stop.as_ref()?, Op::GreaterOrEqual, Op::Greater),
+            [below] if below.start.is_empty() => {
+                bound(below.stop.as_ref()?, Op::GreaterOrEqual, Op::Greater)
+            }
             _ if set.len() > MAX_COMPARED => between(&set.hull()?).or_else(exists),
-            _ => set.iter().map(between).collect::<Option<Vec<_>>>().and_then(Filter::any).or_else(exists),
+            _ => set
+                .iter()
+                .map(between)
+                .collect::<Option<Vec<_>>>()
+                .and_then(Filter::any)
+                .or_else(exists),
         }
     }
 }

@@ -22,10 +22,15 @@ use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::filter_pushdown::{
     ChildPushdownResult, FilterPushdownPhase, FilterPushdownPropagation, PushedDown,
 };
-use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet, MetricBuilder, MetricsSet, Time};
-use datafusion::physical_plan::stream::{RecordBatchReceiverStreamBuilder, RecordBatchStreamAdapter};
+use datafusion::physical_plan::metrics::{
+    Count, ExecutionPlanMetricsSet, MetricBuilder, MetricsSet, Time,
+};
+use datafusion::physical_plan::stream::{
+    RecordBatchReceiverStreamBuilder, RecordBatchStreamAdapter,
+};
 use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, apply_expression_roots,
+    DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties,
+    apply_expression_roots,
 };
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt};
@@ -100,17 +105,24 @@ impl HBaseScanExec {
         is_large: bool,
     ) -> Self {
         let bounds = regions.iter().map(|region| &region.keys);
-        let touched: Vec<_> = bounds.filter(|keys| !planned.spec.keys.within(keys).is_empty()).collect();
+        let touched: Vec<_> =
+            bounds.filter(|keys| !planned.spec.keys.within(keys).is_empty()).collect();
         let count = most_partitions.min(touched.len()).max(1);
         let deal = |first| touched.iter().copied().skip(first).step_by(count).cloned().collect();
         let outputs = &planned.columns[..planned.outputs];
         let mut equivalences = EquivalenceProperties::new(Arc::new(schema_of(outputs)));
         if let Some(at) = outputs.iter().position(|column| column.source == HBaseSource::RowKey) {
-            let (key, ascending) = (Column::new(&outputs[at].name, at), SortOptions::default().nulls_last());
+            let (key, ascending) =
+                (Column::new(&outputs[at].name, at), SortOptions::default().nulls_last());
             equivalences.add_ordering([PhysicalSortExpr::new(Arc::new(key), ascending)]);
         }
         let partitioning = Partitioning::UnknownPartitioning(count);
-        let properties = PlanProperties::new(equivalences, partitioning, EmissionType::Incremental, Boundedness::Bounded);
+        let properties = PlanProperties::new(
+            equivalences,
+            partitioning,
+            EmissionType::Incremental,
+            Boundedness::Bounded,
+        );
         Self {
             partitions: (0..count).map(deal).collect(),
             planned: Arc::new(planned),
@@ -173,7 +185,12 @@ impl HBaseScanExec {
         builder.build().boxed()
     }
 
-    fn stream(self, partition: usize, run: Arc<Run>, batch_rows: usize) -> impl Stream<Item = Result<RecordBatch>> {
+    fn stream(
+        self,
+        partition: usize,
+        run: Arc<Run>,
+        batch_rows: usize,
+    ) -> impl Stream<Item = Result<RecordBatch>> {
         let output_rows = MetricBuilder::new(&self.metrics).output_rows(partition);
         let gets = MetricBuilder::new(&self.metrics).counter("gets", partition);
         try_stream! {
@@ -234,7 +251,10 @@ impl ExecutionPlan for HBaseScanExec {
         Vec::new()
     }
 
-    fn with_new_children(self: Arc<Self>, _: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
+    fn with_new_children(
+        self: Arc<Self>,
+        _: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
         Ok(self)
     }
 
@@ -264,7 +284,8 @@ impl ExecutionPlan for HBaseScanExec {
         _: &ConfigOptions,
     ) -> Result<FilterPushdownPropagation<Arc<dyn ExecutionPlan>>> {
         let refusals = vec![PushedDown::No; offered.parent_filters.len()];
-        let takes = phase == FilterPushdownPhase::Post && self.planned.pushdown && self.limit.is_none();
+        let takes =
+            phase == FilterPushdownPhase::Post && self.planned.pushdown && self.limit.is_none();
         let updated_node = (takes && !refusals.is_empty()).then(|| {
             let mut scan = self.clone();
             scan.dynamic.extend(offered.parent_filters.into_iter().map(|offer| offer.filter));
@@ -275,14 +296,22 @@ impl ExecutionPlan for HBaseScanExec {
 
     fn partition_statistics(&self, _: Option<usize>) -> Result<Arc<Statistics>> {
         let unknown = Statistics::new_unknown(&self.schema());
-        Ok(Arc::new(if self.is_large { unknown } else { unknown.with_num_rows(Precision::Inexact(1)) }))
+        Ok(Arc::new(if self.is_large {
+            unknown
+        } else {
+            unknown.with_num_rows(Precision::Inexact(1))
+        }))
     }
 
     fn metrics(&self) -> Option<MetricsSet> {
         Some(self.metrics.clone_inner())
     }
 
-    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
         let metric = || MetricBuilder::new(&self.metrics);
         let run = Run {
             planned: Arc::clone(&self.planned),
@@ -291,7 +320,8 @@ impl ExecutionPlan for HBaseScanExec {
             bytes_scanned: metric().counter("bytes_scanned", partition),
             time: metric().elapsed_compute(partition),
         };
-        let stream = self.clone().stream(partition, Arc::new(run), context.session_config().batch_size());
+        let stream =
+            self.clone().stream(partition, Arc::new(run), context.session_config().batch_size());
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), stream)))
     }
 }

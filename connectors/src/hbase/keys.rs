@@ -49,7 +49,9 @@ fn ranges(condition: &Condition, known: &Tails) -> Ranges {
             break;
         }
         let narrow = |range: Range| match range.common_prefix().get(..offset) {
-            Some(prefix) => tail.iter().filter_map(|rest| rest.under(prefix).intersect(&range)).collect(),
+            Some(prefix) => {
+                tail.iter().filter_map(|rest| rest.under(prefix).intersect(&range)).collect()
+            }
             None => vec![range],
         };
         keys = keys.into_iter().flat_map(narrow).collect();
@@ -58,14 +60,22 @@ fn ranges(condition: &Condition, known: &Tails) -> Ranges {
 }
 
 fn fuzzy(tails: &Tails, keys: &Ranges) -> Option<Filter> {
-    let settled = keys.iter().filter(|range| !range.is_point()).map(|range| range.common_prefix().len()).min()?;
+    let settled = keys
+        .iter()
+        .filter(|range| !range.is_point())
+        .map(|range| range.common_prefix().len())
+        .min()?;
     let mut patterns = vec![Vec::new()];
     for (&offset, tail) in tails.range(settled + 1..) {
         let parts: Vec<_> = tail.iter().map(Range::common_prefix).collect();
         // HBase takes it that the patterns have one length.
         let length = parts.iter().map(|part| part.len()).min()?;
         let overlaps = patterns.first().is_some_and(|pattern| pattern.len() > offset);
-        if length == 0 || overlaps || offset + length > MAX_KEY || patterns.len() * parts.len() > MAX_PATTERNS {
+        if length == 0
+            || overlaps
+            || offset + length > MAX_KEY
+            || patterns.len() * parts.len() > MAX_PATTERNS
+        {
             continue;
         }
         let extend = |mut pattern: Vec<Option<u8>>| {

@@ -91,11 +91,16 @@ impl HBaseScan {
     fn plan(&self, projection: Option<&Vec<usize>>, filters: &[Expr]) -> Result<Planned> {
         let all = (0..self.columns.len()).collect();
         let picked = projection.unwrap_or(&all);
-        let names: Vec<_> = filters.iter().flat_map(Expr::column_refs).map(|used| &used.name).collect();
-        let tested = all.iter().filter(|at| !picked.contains(at) && names.contains(&&self.columns[**at].name));
-        let columns: Vec<_> = picked.iter().chain(tested).map(|at| self.columns[*at].clone()).collect();
+        let names: Vec<_> =
+            filters.iter().flat_map(Expr::column_refs).map(|used| &used.name).collect();
+        let tested = all
+            .iter()
+            .filter(|at| !picked.contains(at) && names.contains(&&self.columns[**at].name));
+        let columns: Vec<_> =
+            picked.iter().chain(tested).map(|at| self.columns[*at].clone()).collect();
 
-        let (schema, settings) = (DFSchema::try_from(schema_of(&columns))?, Settings::from_options(&self.options)?);
+        let (schema, settings) =
+            (DFSchema::try_from(schema_of(&columns))?, Settings::from_options(&self.options)?);
         let (props, context) = (ExecutionProps::new(), PhysicalPlanningContext::default());
         let compile = |term: &Term| -> Result<_> {
             Ok(create_physical_expr(&term.to_expr(&schema, &settings)?, &schema, &props, &context)?)
@@ -123,7 +128,8 @@ impl HBaseScan {
     /// About how many rows lie in the key ranges that `filters` come to.
     pub fn rows_in_range(&self, filters: &[Expr]) -> f64 {
         let planned = self.plan(Some(&Vec::new()), filters);
-        let spec = planned.map_or_else(|_| HBaseScanSpec::whole(&self.table), |planned| planned.spec);
+        let spec =
+            planned.map_or_else(|_| HBaseScanSpec::whole(&self.table), |planned| planned.spec);
         self.table.rows_in(&spec.keys, &self.activity)
     }
 
@@ -149,7 +155,8 @@ impl TableProvider for HBaseScan {
     /// With or without pushdown, so that the same rows meet the same filters either way.
     fn supports_filters_pushdown(&self, filters: &[&Expr]) -> DataFusionResult<Vec<PushDown>> {
         let is_plain = |filter: &Expr| !filter.is_volatile() && Term::from_expr(filter).is_ok();
-        let support = |filter: &&Expr| if is_plain(filter) { PushDown::Exact } else { PushDown::Unsupported };
+        let support =
+            |filter: &&Expr| if is_plain(filter) { PushDown::Exact } else { PushDown::Unsupported };
         Ok(filters.iter().map(support).collect())
     }
 
@@ -161,10 +168,12 @@ impl TableProvider for HBaseScan {
         limit: Option<usize>,
     ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
         let planned = self.plan(projection, filters)?;
-        let regions = unless_stopped(&self.activity, self.table.client.regions(&self.table.name)).await?;
+        let regions =
+            unless_stopped(&self.activity, self.table.client.regions(&self.table.name)).await?;
         let partitions = state.config().target_partitions();
         let is_large = partitions > 1
-            && self.table.rows_in(&planned.spec.keys, &self.activity) > self.options.number(options::SLICE_TARGET) as f64;
+            && self.table.rows_in(&planned.spec.keys, &self.activity)
+                > self.options.number(options::SLICE_TARGET) as f64;
         Ok(Arc::new(HBaseScanExec::new(planned, &regions, partitions, limit, is_large)))
     }
 }

@@ -41,7 +41,9 @@ struct Sample {
 fn share(part: &Range, whole: &Range) -> f64 {
     let skipped = whole.common_prefix().len();
     let place = |key: &[u8]| match key.strip_prefix(whole.common_prefix()) {
-        Some(_) => key[skipped..].iter().take(7).rfold(0.0, |all, byte| (all + f64::from(*byte)) / 256.0),
+        Some(_) => {
+            key[skipped..].iter().take(7).rfold(0.0, |all, byte| (all + f64::from(*byte)) / 256.0)
+        }
         None => 1.0,
     };
     let length = |range: &Range| range.stop.as_deref().map_or(1.0, place) - place(&range.start);
@@ -61,7 +63,9 @@ impl HBaseTable {
     }
 
     fn known_size(&self, activity: &Activity) -> Size {
-        if let Some((_, size)) = self.size.lock().as_ref().filter(|(taken, _)| taken.elapsed() < LIFE) {
+        if let Some((_, size)) =
+            self.size.lock().as_ref().filter(|(taken, _)| taken.elapsed() < LIFE)
+        {
             return Arc::clone(size);
         }
         let measure = async { Ok(tokio::time::timeout(TIME_LIMIT, self.measure()).await) };
@@ -115,7 +119,9 @@ impl HBaseTable {
             sample.rows += cells.chunk_by(|a, b| a.row == b.row).count() as f64;
             sample.bytes += page.bytes() as f64;
         }
-        if let Some(last) = self.client.last_key(region).await.filter(|last| sample.keys.contains(last)) {
+        if let Some(last) =
+            self.client.last_key(region).await.filter(|last| sample.keys.contains(last))
+        {
             sample.keys.stop = Some(successor(&last));
         }
         Ok(sample)

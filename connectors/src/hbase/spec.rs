@@ -50,8 +50,11 @@ fn trimming(wanted: &Columns, families: usize) -> Option<Filter> {
     // With `Equal`, that a cell is among a family's wanted ones. With `NotEqual`, that it is not.
     let each = |op| {
         wanted.iter().filter_map(move |(family, qualifiers)| {
-            let in_family = (families > 1).then(|| Filter::Family(op, Comparator::Bytes(family.clone())));
-            let named = qualifiers.iter().map(|name| Filter::Qualifier(op, Comparator::Bytes(name.clone())));
+            let in_family =
+                (families > 1).then(|| Filter::Family(op, Comparator::Bytes(family.clone())));
+            let named = qualifiers
+                .iter()
+                .map(|name| Filter::Qualifier(op, Comparator::Bytes(name.clone())));
             match op {
                 Op::Equal => Filter::all(in_family.into_iter().chain(Filter::any(named))),
                 _ => Filter::any(in_family.into_iter().chain(Filter::all(named))),
@@ -70,9 +73,14 @@ impl HBaseScanSpec {
     }
 
     /// At least `columns` of the rows that pass `filters`.
-    pub(super) fn narrowed(table: &HBaseTable, columns: &[HBaseColumn], filters: &[PhysicalExprRef]) -> Self {
+    pub(super) fn narrowed(
+        table: &HBaseTable,
+        columns: &[HBaseColumn],
+        filters: &[PhysicalExprRef],
+    ) -> Self {
         let translator = Translator(columns);
-        let condition = Condition::all(filters.iter().map(|filter| translator.condition(filter, true)));
+        let condition =
+            Condition::all(filters.iter().map(|filter| translator.condition(filter, true)));
         let (keys, fuzzy) = keys_of(&condition);
         let filter = Filter::all(fuzzy.into_iter().chain(condition.filter_beyond_keys()));
         let (cell_filter, columns) = match wanted(columns) {
@@ -107,11 +115,15 @@ impl fmt::Display for HBaseScanSpec {
         if self.keys.is_all() && self.filter.is_none() {
             return f.write_str("startRow=null, stopRow=null, filter=null]");
         }
-        let skipping = (self.keys.len() > 1 && self.gets().is_none()).then(|| Filter::RowRanges(self.keys.clone()));
-        let filter = Filter::all(skipping.into_iter().chain(self.filter.clone())).map(|filter| filter.to_string());
+        let skipping = (self.keys.len() > 1 && self.gets().is_none())
+            .then(|| Filter::RowRanges(self.keys.clone()));
+        let filter = Filter::all(skipping.into_iter().chain(self.filter.clone()))
+            .map(|filter| filter.to_string());
         let gets = self.gets().filter(|count| *count > 1);
-        let gets = gets.map(|_| format!("Gets {}", listed(self.keys.iter().map(|key| escape(&key.start)))));
-        let filter = gets.into_iter().chain(filter).reduce(|gets, filter| format!("{gets} with {filter}"));
+        let gets = gets
+            .map(|_| format!("Gets {}", listed(self.keys.iter().map(|key| escape(&key.start)))));
+        let filter =
+            gets.into_iter().chain(filter).reduce(|gets, filter| format!("{gets} with {filter}"));
         write!(
             f,
             "startRow={}, stopRow={}, filter={}]",

@@ -95,13 +95,17 @@ impl HBaseTable {
 
     /// The row key, and a map for each family.
     pub fn sources(&self) -> impl Iterator<Item = HBaseSource> {
-        [HBaseSource::RowKey].into_iter().chain(self.families.iter().cloned().map(HBaseSource::Family))
+        [HBaseSource::RowKey]
+            .into_iter()
+            .chain(self.families.iter().cloned().map(HBaseSource::Family))
     }
 
     pub fn has(&self, source: &HBaseSource) -> bool {
         match source {
             HBaseSource::RowKey => true,
-            HBaseSource::Family(family) | HBaseSource::Cell(family, _) => self.families.contains(family),
+            HBaseSource::Family(family) | HBaseSource::Cell(family, _) => {
+                self.families.contains(family)
+            }
         }
     }
 }
@@ -142,7 +146,8 @@ impl Storage {
         if let Some(known) = clusters.get(plugin).filter(|known| known.client.config == config) {
             return Ok(Arc::clone(known));
         }
-        let cluster = Arc::new(Cluster { client: Arc::new(Client::new(config)), tables: Mutex::default() });
+        let cluster =
+            Arc::new(Cluster { client: Arc::new(Client::new(config)), tables: Mutex::default() });
         clusters.insert(plugin.to_owned(), Arc::clone(&cluster));
         Ok(cluster)
     }
@@ -165,7 +170,9 @@ impl Storage {
     ) -> Result<Option<Arc<HBaseTable>>> {
         let cluster = self.cluster(plugin)?;
         let dotted = name.split_once('.').map(|(namespace, table)| format!("{namespace}:{table}"));
-        for name in [Some(name), dotted.as_deref()].into_iter().flatten().filter_map(TableName::parse) {
+        for name in
+            [Some(name), dotted.as_deref()].into_iter().flatten().filter_map(TableName::parse)
+        {
             let known = cluster.tables.lock().get(&name).cloned();
             if known.as_ref().is_some_and(|table| table.described.elapsed() < FAMILIES_LIFE) {
                 return Ok(known);
@@ -191,9 +198,12 @@ impl Storage {
     /// The error for a name that [`Self::open_hbase`] does not find.
     pub fn no_hbase_table(&self, plugin: &str, name: &str, activity: &Activity) -> Error {
         let names = self.hbase_tables(plugin, activity).unwrap_or_default();
-        Error::new(SqlState::UNDEFINED_TABLE, format!("relation \"{plugin}.{name}\" does not exist"))
-            .hint(format!("SHOW TABLES IN {plugin} lists the tables."))
-            .suggest(name, names.iter().map(String::as_str))
+        Error::new(
+            SqlState::UNDEFINED_TABLE,
+            format!("relation \"{plugin}.{name}\" does not exist"),
+        )
+        .hint(format!("SHOW TABLES IN {plugin} lists the tables."))
+        .suggest(name, names.iter().map(String::as_str))
     }
 }
 

@@ -100,12 +100,18 @@ impl Translator<'_> {
             (Function::Add, [_, zero]) => {
                 (*literal(zero)? == ScalarValue::new_zero(&inner.data_type).ok()?).then_some(inner)
             }
-            (Function::ByteSubstr, [_, start, length]) if inner.window.is_none() && inner.decoding.is_none() => {
+            (Function::ByteSubstr, [_, start, length])
+                if inner.window.is_none() && inner.decoding.is_none() =>
+            {
                 Some(Operand { window: Some((positive(start)? - 1, positive(length)?)), ..inner })
             }
             (Function::ConvertFrom, [_, name, ..]) if inner.decoding.is_none() => {
                 let encoding = Encoding::named(literal(name)?.try_as_str()??).ok()?;
-                Some(Operand { decoding: Some(encoding), data_type: decoded_type(encoding), ..inner })
+                Some(Operand {
+                    decoding: Some(encoding),
+                    data_type: decoded_type(encoding),
+                    ..inner
+                })
             }
             _ => None,
         }
@@ -119,21 +125,34 @@ impl Translator<'_> {
     fn understood(&self, expr: &PhysicalExprRef, wanted: bool) -> Option<Condition> {
         Some(match () {
             () if let Some(value) = literal(expr) => {
-                if *value == ScalarValue::from(wanted) { Condition::TRUE } else { Condition::FALSE }
+                if *value == ScalarValue::from(wanted) {
+                    Condition::TRUE
+                } else {
+                    Condition::FALSE
+                }
             }
-            () if let Some(not) = expr.downcast_ref::<NotExpr>() => self.condition(not.arg(), !wanted),
-            () if let Some(binary) = expr.downcast_ref::<BinaryExpr>() => self.binary(binary, wanted)?,
+            () if let Some(not) = expr.downcast_ref::<NotExpr>() => {
+                self.condition(not.arg(), !wanted)
+            }
+            () if let Some(binary) = expr.downcast_ref::<BinaryExpr>() => {
+                self.binary(binary, wanted)?
+            }
             () if let Some(list) = expr.downcast_ref::<InListExpr>() => {
                 self.listed(list, wanted != list.negated())?
             }
             () if let Some(like) = expr.downcast_ref::<LikeExpr>() => {
                 self.like(like, wanted != like.negated())?
             }
-            () if let Some(test) = expr.downcast_ref::<IsNullExpr>() => self.null(test.arg(), wanted)?,
-            () if let Some(test) = expr.downcast_ref::<IsNotNullExpr>() => self.null(test.arg(), !wanted)?,
+            () if let Some(test) = expr.downcast_ref::<IsNullExpr>() => {
+                self.null(test.arg(), wanted)?
+            }
+            () if let Some(test) = expr.downcast_ref::<IsNotNullExpr>() => {
+                self.null(test.arg(), !wanted)?
+            }
             // A distributed join has a branch for the keys of each fragment.
             () if let Some(case) = expr.downcast_ref::<CaseExpr>() => {
-                let results = case.when_then_expr().iter().map(|(_, then)| then).chain(case.else_expr());
+                let results =
+                    case.when_then_expr().iter().map(|(_, then)| then).chain(case.else_expr());
                 Condition::any(results.map(|result| self.condition(result, wanted)))
             }
             () => self.operand(expr)?.compared(Operator::Eq, &wanted.into()),
@@ -158,12 +177,19 @@ impl Translator<'_> {
             (left, op, right) = (right, op.swap()?, left);
         }
         match (op, literal(right)?) {
-            (Operator::IsNotDistinctFrom, ScalarValue::Boolean(Some(flag))) => self.understood(left, *flag),
+            (Operator::IsNotDistinctFrom, ScalarValue::Boolean(Some(flag))) => {
+                self.understood(left, *flag)
+            }
             (Operator::IsNotDistinctFrom, constant) if !constant.is_null() => {
                 Some(self.operand(left)?.compared(Operator::Eq, constant))
             }
             (
-                Operator::Eq | Operator::NotEq | Operator::Lt | Operator::LtEq | Operator::Gt | Operator::GtEq,
+                Operator::Eq
+                | Operator::NotEq
+                | Operator::Lt
+                | Operator::LtEq
+                | Operator::Gt
+                | Operator::GtEq,
                 constant,
             ) => Some(self.operand(left)?.compared(op, constant)),
             _ => None,
@@ -179,10 +205,12 @@ impl Translator<'_> {
             let operands: Vec<_> = call.args().iter().map(|arg| self.operand(arg)).collect();
             let equal = |item: &ScalarValue| {
                 let ScalarValue::Struct(members) = item else { return Condition::TRUE };
-                Condition::all(operands.iter().zip(members.columns()).filter_map(|(operand, member)| {
-                    let member = ScalarValue::try_from_array(member, 0).ok()?;
-                    Some(operand.as_ref()?.compared(Operator::Eq, &member))
-                }))
+                Condition::all(operands.iter().zip(members.columns()).filter_map(
+                    |(operand, member)| {
+                        let member = ScalarValue::try_from_array(member, 0).ok()?;
+                        Some(operand.as_ref()?.compared(Operator::Eq, &member))
+                    },
+                ))
             };
             return wanted.then(|| Condition::any(items.into_iter().map(equal)));
         }
@@ -197,15 +225,19 @@ impl Translator<'_> {
     fn like(&self, like: &LikeExpr, wanted: bool) -> Option<Condition> {
         let operand = self.operand(like.expr())?;
         let pattern = literal(like.pattern())?.try_as_str()??;
-        let encoding = operand.decoding.filter(|known| matches!(known, Encoding::Utf8 | Encoding::Latin1));
-        let Some(pattern) = Pattern::parse(pattern, encoding?).filter(|_| !like.case_insensitive()) else {
+        let encoding =
+            operand.decoding.filter(|known| matches!(known, Encoding::Utf8 | Encoding::Latin1));
+        let Some(pattern) = Pattern::parse(pattern, encoding?).filter(|_| !like.case_insensitive())
+        else {
             return Some(operand.within(None));
         };
         let ranges = operand.within(match wanted {
             true => Some(pattern.range()),
             false => pattern.regex.is_none().then(|| pattern.range().complement()),
         });
-        let Some(regex) = pattern.regex.filter(|_| operand.window.is_none()) else { return Some(ranges) };
+        let Some(regex) = pattern.regex.filter(|_| operand.window.is_none()) else {
+            return Some(ranges);
+        };
         Some(match operand.cell {
             Some(cell) => Condition::Matches(Subject::Cell(cell), wanted, regex),
             None => Condition::all([ranges, Condition::Matches(Subject::Key(0), wanted, regex)]),

@@ -139,6 +139,13 @@ impl Storage {
         Ok(schemas)
     }
 
+    pub fn plugin_schema(&self, name: &str) -> Option<PluginSchema> {
+        self.plugin_schemas()
+            .ok()?
+            .into_iter()
+            .find(|schema| schema.name().eq_ignore_ascii_case(name))
+    }
+
     /// The settings of an enabled plugin.
     pub(crate) fn plugin(&self, name: &str) -> Result<PluginConfig> {
         self.plugins()?.remove(name).filter(PluginConfig::enabled).ok_or_else(|| no_schema(name))

@@ -18,7 +18,7 @@ impl Binder<'_> {
         row_filter: Option<&RowFilter>,
     ) -> Result<Bound> {
         let (rows, name_column) = match listing {
-            Listing::Schemas => (catalog::schemas()?, 0),
+            Listing::Schemas => (catalog::schemas(self.context)?, 0),
             Listing::Tables(schema) => (catalog::tables(schema.as_deref(), self.context)?, 1),
             Listing::Files(folder) => (catalog::files(folder.as_deref(), self.context)?, 0),
             Listing::Columns(table) => (self.columns_of(table)?, 0),

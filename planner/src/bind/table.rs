@@ -47,7 +47,7 @@ impl Binder<'_> {
         {
             return Ok(Found::Bound(Box::new(relation)));
         }
-        let candidates = catalog::candidates(name, &self.search_path)?;
+        let candidates = catalog::candidates(name, &self.search_path, &context.storage)?;
         for (schema, path) in &candidates {
             let found = match *schema {
                 Schema::Sys => catalog::sys_table(path, context)?
@@ -56,6 +56,12 @@ impl Binder<'_> {
                     .map(|rows| Found::Bound(Box::new(rows))),
                 Schema::Catalog(schema) => {
                     self.catalog_table(schema, path)?.map(|rows| Found::Bound(Box::new(rows)))
+                }
+                Schema::HBase(_) if !arguments.is_empty() => {
+                    return Err(Error::unsupported("table() with arguments on an HBase table"));
+                }
+                Schema::HBase(plugin) => {
+                    self.hbase_table(plugin, path)?.map(|table| Found::Bound(Box::new(table)))
                 }
                 Schema::Files(workspace) => {
                     match context.storage.view(workspace, path)?.filter(|_| arguments.is_empty()) {
@@ -84,6 +90,9 @@ impl Binder<'_> {
         }
         Err(match candidates.first() {
             Some((Schema::Files(workspace), path)) => context.storage.not_found(*workspace, path),
+            Some((Schema::HBase(plugin), path)) => {
+                context.storage.no_hbase_table(plugin, path, &context.activity)
+            }
             _ => Error::new(
                 SqlState::UNDEFINED_TABLE,
                 format!(
@@ -181,7 +190,7 @@ impl Binder<'_> {
         }
     }
 
-    fn scan_of(
+    pub(super) fn scan_of(
         &mut self,
         name: &str,
         provider: Arc<dyn TableProvider>,

@@ -13,8 +13,8 @@ use serde_json::json;
 
 use super::{Call, Edge, JoinKind, Named, Node, Operator, Order, VERSION};
 use crate::estimate::series_of;
-use crate::file_scan;
 use crate::optimize::{Method, PlannedJoin};
+use crate::{file_scan, hbase_scan};
 
 /// Columns have names of their own, except that DataFusion tells the results of subqueries
 /// apart by an alias that it makes up.
@@ -122,12 +122,21 @@ fn scan(scan: &TableScan, output: Vec<String>) -> Result<Operator> {
     {
         return Ok(Operator::Series { start, stop, step, name: name.name().clone() });
     }
-    let files = file_scan(scan)
-        .ok_or_else(|| Error::unsupported("writing out a scan of something other than files"))?;
     let is_used = |name: &String| {
         output.contains(name)
             || scan.filters.iter().flat_map(Expr::column_refs).any(|used| used.name == *name)
     };
+    if let Some(hbase) = hbase_scan(scan) {
+        return Ok(Operator::HbaseScan {
+            storage: hbase.table.plugin.clone(),
+            table: hbase.table.name(),
+            columns: hbase.columns.iter().filter(|column| is_used(&column.name)).cloned().collect(),
+            filters: terms(&scan.filters)?,
+            output,
+        });
+    }
+    let files = file_scan(scan)
+        .ok_or_else(|| Error::unsupported("writing out a scan of something other than a table"))?;
     Ok(Operator::Scan {
         table: files.table.reference.clone(),
         files: Some(files.table.paths().map(|path| format!("/{path}")).collect()),

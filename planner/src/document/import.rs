@@ -23,7 +23,6 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_expr::create_physical_expr;
 use kiri_common::{Error, Result, SqlState};
-use kiri_connectors::{FileScan, ScanColumn, Source, TableRef};
 use kiri_exec::types::{TEXT, canonical, full_type_name};
 use kiri_exec::{Settings, Term, stock};
 use serde::Deserialize;
@@ -36,7 +35,7 @@ use crate::{Bound, Context};
 /// Later passes recurse over the plan.
 const MAX_OPERATORS: usize = 2000;
 
-fn invalid(message: impl Into<String>) -> Error {
+pub(super) fn invalid(message: impl Into<String>) -> Error {
     Error::new(SqlState::INVALID_PARAMETER_VALUE, message)
 }
 
@@ -97,14 +96,14 @@ pub fn import(json: &str, context: &Context) -> Result<Bound> {
     Err(invalid("the plan does not end with a screen"))
 }
 
-struct Importer<'a> {
-    context: &'a Context,
+pub(super) struct Importer<'a> {
+    pub context: &'a Context,
     settings: Settings,
     /// The operators that nothing has taken as its input yet.
     built: HashMap<usize, LogicalPlan>,
 }
 
-fn column(name: &str, schema: &DFSchema) -> Result<Column> {
+pub(super) fn column(name: &str, schema: &DFSchema) -> Result<Column> {
     Ok(schema
         .qualified_field_with_unqualified_name(name)
         .map_err(|_| {
@@ -208,7 +207,7 @@ impl Importer<'_> {
         terms.iter().map(|term| self.expr(term, schema)).collect()
     }
 
-    fn condition(&self, term: &Term, schema: &DFSchema) -> Result<Expr> {
+    pub(super) fn condition(&self, term: &Term, schema: &DFSchema) -> Result<Expr> {
         let expr = self.expr(term, schema)?;
         if expr.get_type(schema)? == DataType::Boolean {
             Ok(expr)
@@ -302,6 +301,9 @@ impl Importer<'_> {
         Ok(match operator {
             Operator::Scan { table, files, columns, filters, output } => {
                 self.scan(name, &table, files.as_deref(), columns, &filters, &output)?
+            }
+            Operator::HbaseScan { storage, table, columns, filters, output } => {
+                self.hbase_scan(name, (&storage, &table), columns, &filters, &output)?
             }
             Operator::Series { start, stop, step, name: own } => {
                 let series = GenerateSeriesFunc {}.call_with_args(TableFunctionArgs::new(
@@ -466,74 +468,6 @@ impl Importer<'_> {
                 return Err(invalid("it has nothing to do"));
             }
         })
-    }
-
-    fn scan(
-        &self,
-        name: TableReference,
-        reference: &TableRef,
-        files: Option<&[String]>,
-        columns: Vec<ScanColumn>,
-        filters: &[Term],
-        output: &[String],
-    ) -> Result<LogicalPlan> {
-        let Context { storage, options, activity, .. } = self.context;
-        let table = match files {
-            Some(files) => storage.open_files(reference, files, options, activity)?,
-            None => storage
-                .open_table(reference, options, activity)?
-                .ok_or_else(|| storage.not_found(reference.workspace, &reference.path))?,
-        };
-        for ScanColumn { name, data_type, source } in &columns {
-            let (wanted, item_type) = if let Source::Item(_) = source {
-                (&Source::Columns, Some(&TEXT))
-            } else {
-                (source, None)
-            };
-            match table
-                .columns
-                .iter()
-                .find(|own| own.source == *wanted)
-                .map(|own| item_type.unwrap_or(&own.data_type))
-            {
-                None => {
-                    return Err(Error::new(
-                        SqlState::UNDEFINED_COLUMN,
-                        format!("the table has nothing for column \"{name}\""),
-                    ));
-                }
-                Some(own) if own != data_type => {
-                    return Err(Error::new(
-                        SqlState::DATATYPE_MISMATCH,
-                        format!(
-                            "column \"{name}\" is of type {} in the table",
-                            full_type_name(own)
-                        ),
-                    ));
-                }
-                Some(_) => {}
-            }
-        }
-        if columns.iter().enumerate().any(|(position, column)| {
-            columns[..position].iter().any(|other| other.source == column.source)
-        }) {
-            return Err(invalid("it reads a column twice"));
-        }
-        let source =
-            provider_as_source(Arc::new(FileScan::new(Arc::new(table), columns, options.clone())));
-        let all = DFSchema::try_from_qualified_schema(name.clone(), &source.schema())?;
-        let projection = output
-            .iter()
-            .map(|name| Ok(all.index_of_column(&column(name, &all)?)?))
-            .collect::<Result<_>>()?;
-        let filters = filters
-            .iter()
-            .map(|filter| self.condition(filter, &all))
-            .collect::<Result<Vec<_>>>()?;
-        if filters.iter().any(Expr::is_volatile) {
-            return Err(invalid("a volatile condition belongs in a filter above the scan"));
-        }
-        Ok(Builder::scan_with_filters(name, source, Some(projection), filters)?.build()?)
     }
 }
 

@@ -6,8 +6,9 @@
 
 mod export;
 mod import;
+mod scans;
 
-use kiri_connectors::{ScanColumn, TableRef};
+use kiri_connectors::{HBaseColumn, ScanColumn, TableRef};
 use kiri_exec::{Term, TypeSpec};
 use serde::{Deserialize, Serialize};
 
@@ -42,6 +43,14 @@ pub enum Operator {
         columns: Vec<ScanColumn>,
         filters: Vec<Term>,
         /// The columns to give out.
+        output: Vec<String>,
+    },
+    /// Its key ranges and HBase filters follow from `filters`.
+    HbaseScan {
+        storage: String,
+        table: String,
+        columns: Vec<HBaseColumn>,
+        filters: Vec<Term>,
         output: Vec<String>,
     },
     Series {
@@ -223,7 +232,10 @@ impl Operator {
     /// The inputs, a join's outer side first.
     pub fn inputs(&self) -> Vec<usize> {
         match self {
-            Self::Scan { .. } | Self::Series { .. } | Self::Values { .. } => Vec::new(),
+            Self::Scan { .. }
+            | Self::HbaseScan { .. }
+            | Self::Series { .. }
+            | Self::Values { .. } => Vec::new(),
             Self::Join { outer, inner, .. } => vec![*outer, *inner],
             Self::UnionAll { children } | Self::Opaque { children, .. } => children.clone(),
             Self::Filter { child, .. }

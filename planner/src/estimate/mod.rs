@@ -15,9 +15,9 @@ use kiri_connectors::{Distribution, ScanColumn, Table};
 use kiri_exec::Settings;
 
 use crate::optimize::join_of;
-use crate::{file_scan, provider};
+use crate::{file_scan, hbase_scan, provider};
 
-/// For rows that come from neither files nor a series.
+/// For rows that come from neither a table nor a series.
 const UNKNOWN_ROWS: f64 = 100.0;
 const ITEMS_PER_ARRAY: f64 = 5.0;
 
@@ -210,7 +210,10 @@ impl Estimator {
                     .map(|column| (column.name.clone(), lineage(column)))
                     .collect();
             }
-            let filtered = self.filter(all, &scan.filters.iter().collect::<Vec<_>>());
+            let is_counted =
+                |filter| hbase_scan(scan).is_some_and(|table| table.is_key_range(filter));
+            let filters = scan.filters.iter().filter(|filter| !is_counted(filter));
+            let filtered = self.filter(all, &filters.collect::<Vec<_>>());
             self.scans.borrow_mut().insert(scan.clone(), filtered.clone());
             filtered
         });
@@ -266,7 +269,7 @@ pub fn series_of(scan: &TableScan) -> Option<(i64, i64, i64)> {
     Some((*state.start(), *state.end(), *state.step()))
 }
 
-/// The rows of a table before its filters. This reads no column's sample.
+/// The rows of a table before its filters, or of HBase, those in the key ranges. This reads no column's sample.
 pub fn scanned_rows(scan: &TableScan) -> f64 {
     let series = || {
         series_of(scan).map(|(start, stop, step)| {
@@ -275,6 +278,7 @@ pub fn scanned_rows(scan: &TableScan) -> f64 {
     };
     file_scan(scan)
         .map(|files| files.table.estimated_rows())
+        .or_else(|| hbase_scan(scan).map(|table| table.rows_in_range(&scan.filters)))
         .or_else(series)
         .unwrap_or(UNKNOWN_ROWS)
 }

@@ -48,21 +48,35 @@ impl Failure {
         let reason = line.trim_start_matches(class).trim_start_matches([':', ' ']);
         let error = |state| Error::new(state, format!("HBase reports {name}: {reason}"));
         match name.trim_end_matches("Exception") {
-            "UnknownScanner" | "OutOfOrderScannerNext" | "ScannerReset" | "Lease"
-            | "CallQueueTooBig" | "CallDropped" | "RegionTooBusy" | "RpcThrottling"
-            | "RetryImmediately" | "MultiActionResultTooLarge" => {
-                Self::Again(error(SqlState::CONNECTION_FAILURE))
-            }
-            "NotServingRegion" | "RegionMoved" | "RegionOpening" | "WrongRegion"
-            | "RegionServerStopped" | "RegionServerAborted" | "ServerNotRunningYet"
-            | "PleaseHold" | "MasterStopped" | "MasterNotRunning" => {
-                Self::Moved(error(SqlState::CONNECTION_FAILURE))
-            }
-            "AccessDenied" | "FatalConnection" if reason.to_lowercase().contains("authentication") => {
-                Self::Fatal(Error::unsupported("logging in to HBase with Kerberos").detail(reason).hint(
-                    "Kiri uses simple authentication, which this cluster refuses. \
+            "UnknownScanner"
+            | "OutOfOrderScannerNext"
+            | "ScannerReset"
+            | "Lease"
+            | "CallQueueTooBig"
+            | "CallDropped"
+            | "RegionTooBusy"
+            | "RpcThrottling"
+            | "RetryImmediately"
+            | "MultiActionResultTooLarge" => Self::Again(error(SqlState::CONNECTION_FAILURE)),
+            "NotServingRegion"
+            | "RegionMoved"
+            | "RegionOpening"
+            | "WrongRegion"
+            | "RegionServerStopped"
+            | "RegionServerAborted"
+            | "ServerNotRunningYet"
+            | "PleaseHold"
+            | "MasterStopped"
+            | "MasterNotRunning" => Self::Moved(error(SqlState::CONNECTION_FAILURE)),
+            "AccessDenied" | "FatalConnection"
+                if reason.to_lowercase().contains("authentication") =>
+            {
+                Self::Fatal(
+                    Error::unsupported("logging in to HBase with Kerberos").detail(reason).hint(
+                        "Kiri uses simple authentication, which this cluster refuses. \
                      Its setting hbase.ipc.server.fallback-to-simple-auth-allowed would allow it.",
-                ))
+                    ),
+                )
             }
             "AccessDenied" => Self::Fatal(error(SqlState::INSUFFICIENT_PRIVILEGE)),
             "TableNotFound" => Self::Fatal(error(SqlState::UNDEFINED_TABLE)),

@@ -40,7 +40,13 @@ pub enum Filter {
     Family(Op, Comparator),
     Qualifier(Op, Comparator),
     /// Tests the newest value of a column, which must be among those read.
-    Value { family: Vec<u8>, qualifier: Vec<u8>, op: Op, comparator: Comparator, or_missing: bool },
+    Value {
+        family: Vec<u8>,
+        qualifier: Vec<u8>,
+        op: Op,
+        comparator: Comparator,
+        or_missing: bool,
+    },
     /// Seeks from each range to the next.
     RowRanges(Ranges),
     /// Seeks to the keys that match a pattern, in which `None` is any byte.
@@ -66,7 +72,8 @@ impl Comparator {
             }
             Self::Regex(pattern) => {
                 let (charset, engine) = ("ISO-8859-1".into(), "JAVA".into());
-                let regex = wire::Regex { pattern: pattern.clone(), flags: DOTALL, charset, engine };
+                let regex =
+                    wire::Regex { pattern: pattern.clone(), flags: DOTALL, charset, engine };
                 named("RegexStringComparator", &regex)
             }
             Self::Null => named("NullComparator", &()),
@@ -111,9 +118,10 @@ impl Filter {
                 let filters = members.iter().map(Self::to_wire).collect();
                 named(class, &wire::List { operator, filters })
             }
-            Self::Row(op, with) | Self::Family(op, with) | Self::Qualifier(op, with) => {
-                named(class, &wrapped(&wire::Compare { op: *op as i32, comparator: Some(with.to_wire()) }))
-            }
+            Self::Row(op, with) | Self::Family(op, with) | Self::Qualifier(op, with) => named(
+                class,
+                &wrapped(&wire::Compare { op: *op as i32, comparator: Some(with.to_wire()) }),
+            ),
             Self::Value { family, qualifier, op, comparator, or_missing } => named(
                 class,
                 &wire::SingleColumnValue {
@@ -192,7 +200,8 @@ impl fmt::Display for Filter {
             Self::RowRanges(ranges) => write!(f, " {}", listed(ranges.iter())),
             Self::Fuzzy(patterns) => {
                 let byte = |byte: &Option<u8>| byte.map_or("?".into(), |byte| escape(&[byte]));
-                let shown = patterns.iter().map(|pattern| pattern.iter().map(byte).collect::<String>());
+                let shown =
+                    patterns.iter().map(|pattern| pattern.iter().map(byte).collect::<String>());
                 write!(f, " {}", listed(shown))
             }
             Self::FirstKeyOnly | Self::KeyOnly => Ok(()),

@@ -31,7 +31,8 @@ impl Client {
                 Some(RegionAction { region: Some(last), actions }) if last.value == region.name => {
                     actions.push(action);
                 }
-                _ => regions.push(RegionAction { region: Some(region.specifier()), actions: vec![action] }),
+                _ => regions
+                    .push(RegionAction { region: Some(region.specifier()), actions: vec![action] }),
             }
         }
         let calls = requests.iter().map(|(server, request)| async move {
@@ -70,7 +71,9 @@ fn outcomes_of(
         for result in answered.results {
             let outcome = match (result.exception, result.row.unwrap_or_default()) {
                 (Some(exception), _) => Err(thrown(&exception)),
-                (_, row) if row.cells.is_empty() => Ok(split_cells(&mut cells, row.associated_cell_count)?),
+                (_, row) if row.cells.is_empty() => {
+                    Ok(split_cells(&mut cells, row.associated_cell_count)?)
+                }
                 (_, row) => Ok(block_of(&row.cells)?),
             };
             outcomes.push((result.index, outcome));

@@ -56,7 +56,9 @@ fn stored<M: Message + Default>(bytes: &[u8]) -> Option<M> {
 /// A znode may begin with 0xFF and the counted name of the process that wrote it.
 fn server_in(znode: &[u8]) -> Option<String> {
     let message = match znode {
-        [0xFF, a, b, c, d, rest @ ..] => rest.get(u32::from_be_bytes([*a, *b, *c, *d]) as usize..)?,
+        [0xFF, a, b, c, d, rest @ ..] => {
+            rest.get(u32::from_be_bytes([*a, *b, *c, *d]) as usize..)?
+        }
         _ => znode,
     };
     let server = stored::<proto::ServerZnode>(message)?.server?;
@@ -80,7 +82,8 @@ impl Client {
         };
         match timeout(CONNECT_TIMEOUT, read).await {
             Ok(Ok((znode, _))) => {
-                let server = server_in(&znode).ok_or_else(|| garbled(&format!("a znode {path}")))?;
+                let server =
+                    server_in(&znode).ok_or_else(|| garbled(&format!("a znode {path}")))?;
                 Ok(known.lock().insert(server).clone())
             }
             Ok(Err(zk::Error::NoNode)) => Err(unreachable(
@@ -116,7 +119,8 @@ impl Client {
         if let Some(regions) = self.locations.regions.lock().get(table) {
             return Ok(Arc::clone(regions));
         }
-        let rows = self.read_meta(table).await.inspect_err(|_| _ = self.locations.meta.lock().take())?;
+        let rows =
+            self.read_meta(table).await.inspect_err(|_| _ = self.locations.meta.lock().take())?;
         let regions: Arc<[_]> = regions_in(&rows, table)?.into();
         self.locations.regions.lock().insert(table.clone(), Arc::clone(&regions));
         Ok(regions)
@@ -133,7 +137,8 @@ impl Client {
             ..proto::Scan::default()
         };
         let connection = self.connection(&meta.server, Service::Client).await?;
-        let (mut scanner, mut rows) = (Scanner::new(connection, &meta, scan, CATALOG_TIMEOUT), Page::default());
+        let (mut scanner, mut rows) =
+            (Scanner::new(connection, &meta, scan, CATALOG_TIMEOUT), Page::default());
         while !scanner.is_done() {
             rows.blocks.extend(scanner.next(u32::MAX).await?.blocks);
         }
@@ -146,20 +151,31 @@ fn regions_in(rows: &Page, table: &TableName) -> Attempt<Vec<Region>> {
     let (mut regions, mut exists) = (Vec::new(), false);
     for row in cells.chunk_by(|a, b| a.row == b.row) {
         let cell = |family: &str, qualifier: &str| -> Option<&Cell> {
-            row.iter().find(|cell| cell.family == family.as_bytes() && cell.qualifier == qualifier.as_bytes())
+            row.iter().find(|cell| {
+                cell.family == family.as_bytes() && cell.qualifier == qualifier.as_bytes()
+            })
         };
-        if let Some(state) = cell("table", "state").filter(|cell| cell.row == table.to_string().as_bytes()) {
+        if let Some(state) =
+            cell("table", "state").filter(|cell| cell.row == table.to_string().as_bytes())
+        {
             exists = true;
             // Disabled, or on its way there.
-            if proto::TableState::decode(state.value).is_ok_and(|table| matches!(table.state, 1 | 2)) {
+            if proto::TableState::decode(state.value)
+                .is_ok_and(|table| matches!(table.state, 1 | 2))
+            {
                 let message = format!("HBase table \"{table}\" is disabled");
                 return Err(Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, message).into());
             }
         }
         let Some(cell_of_info) = cell("info", "regioninfo") else { continue };
-        let info: proto::RegionInfo = stored(cell_of_info.value).ok_or_else(|| garbled("a region"))?;
+        let info: proto::RegionInfo =
+            stored(cell_of_info.value).ok_or_else(|| garbled("a region"))?;
         // A region that has split lingers beside its halves.
-        if info.table_name == Some(table.to_wire()) && !info.offline && !info.split && info.replica_id == 0 {
+        if info.table_name == Some(table.to_wire())
+            && !info.offline
+            && !info.split
+            && info.replica_id == 0
+        {
             let stop = Some(info.end_key).filter(|key| !key.is_empty());
             let server = cell("info", "server").map(|cell| String::from_utf8_lossy(cell.value));
             regions.push(Region {
@@ -177,7 +193,9 @@ fn regions_in(rows: &Page, table: &TableName) -> Attempt<Vec<Region>> {
     let starts = regions.iter().map(|region| Some(&region.keys.start[..])).chain([None]);
     let stops = regions.iter().map(|region| region.keys.stop.as_deref());
     if !starts.eq([Some(&[][..])].into_iter().chain(stops)) {
-        return Err(Failure::moved(format!("the regions of HBase table \"{table}\" leave a gap or overlap")));
+        return Err(Failure::moved(format!(
+            "the regions of HBase table \"{table}\" leave a gap or overlap"
+        )));
     }
     Ok(regions)
 }

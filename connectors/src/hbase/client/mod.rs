@@ -57,7 +57,9 @@ impl TableName {
             part.starts_with(|first: char| first.is_alphanumeric() || first == '_')
                 && part.chars().all(|letter| letter.is_alphanumeric() || others.contains(&letter))
         };
-        (is_legal(namespace, &['_']) && is_legal(qualifier, &['_', '-', '.']) && qualifier != "zookeeper")
+        (is_legal(namespace, &['_'])
+            && is_legal(qualifier, &['_', '-', '.'])
+            && qualifier != "zookeeper")
             .then(|| Self { namespace: namespace.into(), qualifier: qualifier.into() })
     }
 
@@ -97,17 +99,23 @@ impl Client {
         if let Some(open) = self.connections.lock().get(&key).filter(|open| open.is_usable()) {
             return Ok(Arc::clone(open));
         }
-        let (hosts, (host, port)) = (&self.config.hosts, server.rsplit_once(':').unwrap_or_default());
-        let address = hosts.get(server).cloned().unwrap_or_else(|| {
-            format!("{}:{port}", hosts.get(host).map_or(host, String::as_str))
-        });
+        let (hosts, (host, port)) =
+            (&self.config.hosts, server.rsplit_once(':').unwrap_or_default());
+        let address = hosts
+            .get(server)
+            .cloned()
+            .unwrap_or_else(|| format!("{}:{port}", hosts.get(host).map_or(host, String::as_str)));
         let opened = Arc::new(Connection::open(&address, service, &self.config.user).await?);
         let mut connections = self.connections.lock();
         connections.retain(|_, open| open.is_usable());
         Ok(Arc::clone(connections.entry(key).or_insert(opened)))
     }
 
-    async fn ask_master<R: Message + Default>(&self, method: &str, request: &impl Message) -> Result<R> {
+    async fn ask_master<R: Message + Default>(
+        &self,
+        method: &str,
+        request: &impl Message,
+    ) -> Result<R> {
         let mut backoff = Backoff::default();
         loop {
             let attempt = async {
@@ -140,17 +148,21 @@ impl Client {
         let request = proto::TableNames { names: vec![table.to_wire()] };
         let proto::TableSchemas { mut schemas } =
             self.ask_master("GetTableDescriptors", &request).await?;
-        Ok(schemas.pop().map(|schema| schema.families.into_iter().map(|family| family.name).collect()))
+        Ok(schemas
+            .pop()
+            .map(|schema| schema.families.into_iter().map(|family| family.name).collect()))
     }
 
     /// The size of each of `regions` before compression, rounded down to a megabyte. It is 0 if
     /// the region's server does not say.
     pub async fn region_bytes(&self, table: &TableName, regions: &[Region]) -> Vec<u64> {
         let request = &proto::RegionLoadRequest { table_name: Some(table.to_wire()) };
-        let servers: std::collections::BTreeSet<_> = regions.iter().map(|region| &region.server).collect();
+        let servers: std::collections::BTreeSet<_> =
+            regions.iter().map(|region| &region.server).collect();
         let asked = servers.into_iter().map(|server| async move {
             let admin = self.connection(server, Service::Admin).await?;
-            let (reply, _) = admin.call::<proto::RegionLoads>("GetRegionLoad", request, CATALOG_TIMEOUT).await?;
+            let (reply, _) =
+                admin.call::<proto::RegionLoads>("GetRegionLoad", request, CATALOG_TIMEOUT).await?;
             Ok::<_, Failure>(reply.loads)
         });
         let loads = futures::future::join_all(asked).await.into_iter().flatten().flatten();

@@ -61,7 +61,8 @@ impl Range {
     pub fn common_prefix(&self) -> &[u8] {
         let stop = self.stop.as_deref().unwrap_or_default();
         let mut length = self.start.iter().zip(stop).take_while(|(a, b)| a == b).count();
-        let is_tight = self.start.get(..=length).is_some_and(|next| after_prefix(next) == self.stop);
+        let is_tight =
+            self.start.get(..=length).is_some_and(|next| after_prefix(next) == self.stop);
         if is_tight {
             length += 1;
             length += self.start[length..].iter().take_while(|byte| **byte == 0xFF).count();
@@ -172,7 +173,8 @@ impl Ranges {
     }
 
     pub fn complement(&self) -> Self {
-        let starts = std::iter::once(Some(Vec::new())).chain(self.iter().map(|range| range.stop.clone()));
+        let starts =
+            std::iter::once(Some(Vec::new())).chain(self.iter().map(|range| range.stop.clone()));
         let stops = self.iter().map(|range| Some(range.start.clone())).chain([None]);
         starts.zip(stops).filter_map(|(start, stop)| Some(Range { start: start?, stop })).collect()
     }
@@ -195,7 +197,8 @@ mod tests {
     }
 
     fn ranges() -> impl Strategy<Value = Ranges> {
-        let range = (bytes(), prop::option::of(bytes())).prop_map(|(start, stop)| Range { start, stop });
+        let range =
+            (bytes(), prop::option::of(bytes())).prop_map(|(start, stop)| Range { start, stop });
         vec(range, 0..4).prop_map(Ranges::from_iter)
     }
 

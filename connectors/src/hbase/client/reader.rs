@@ -177,7 +177,8 @@ impl Client {
             ..proto::Scan::default()
         };
         let connection = self.connection(&region.server, Service::Client).await.ok()?;
-        let page = Scanner::new(connection, region, scan, super::CATALOG_TIMEOUT).next(1).await.ok()?;
+        let page =
+            Scanner::new(connection, region, scan, super::CATALOG_TIMEOUT).next(1).await.ok()?;
         Some(page.cells().next()?.ok()?.row.to_vec())
     }
 }

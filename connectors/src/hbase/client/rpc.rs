@@ -167,7 +167,7 @@ async fn read_replies(input: OwnedReadHalf, calls: Arc<Mutex<Calls>>, address: S
     let mut input = BufReader::new(input);
     let failure = loop {
         match read_frame(&mut input).await {
-            Ok(frame) if let Err(failure) = deliver(frame, &calls) => break failure,
+            Ok(frame) if let Err(failure) = deliver(frame.clone(), &calls) => break failure,
             Ok(_) => {}
             Err(error) => break unreachable(&address, error),
         }
@@ -191,11 +191,14 @@ async fn read_frame(input: &mut BufReader<OwnedReadHalf>) -> std::io::Result<Byt
 
 /// Hands a reply to its caller. An error is the end of the connection.
 fn deliver(mut frame: Bytes, calls: &Mutex<Calls>) -> Attempt<()> {
-    let header = ResponseHeader::decode_length_delimited(&mut frame).map_err(|_| garbled("a reply"))?;
+    let header =
+        ResponseHeader::decode_length_delimited(&mut frame).map_err(|_| garbled("a reply"))?;
     let cells = header.cell_block_meta.map_or(0, |meta| meta.length as usize);
     let message = frame.remaining().checked_sub(cells).ok_or_else(|| garbled("a reply"))?;
     let reply = match header.exception {
-        Some(thrown) => Err(Failure::thrown(&thrown.class_name, &thrown.stack_trace, thrown.do_not_retry)),
+        Some(thrown) => {
+            Err(Failure::thrown(&thrown.class_name, &thrown.stack_trace, thrown.do_not_retry))
+        }
         None => Ok((frame.split_to(message), frame)),
     };
     match calls.lock().waiting.remove(&header.call_id) {

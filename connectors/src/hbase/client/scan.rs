@@ -62,7 +62,9 @@ impl Scanner {
             return Err(garbled("a scanner").into());
         }
         let (block, may_go_on) = match reply.results.last() {
-            Some(last) => (block_of(reply.results.iter().flat_map(|row| &row.cells))?, last.partial),
+            Some(last) => {
+                (block_of(reply.results.iter().flat_map(|row| &row.cells))?, last.partial)
+            }
             None => (block, reply.partial_flag_per_result.last() == Some(&true)),
         };
         let metrics = reply.scan_metrics.unwrap_or_default().metrics;

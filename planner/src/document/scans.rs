@@ -1,0 +1,113 @@
+//! The scans of a submitted plan, whose tables are opened as SQL opens them.
+
+use std::sync::Arc;
+
+use datafusion::catalog::TableProvider;
+use datafusion::common::{DFSchema, TableReference};
+use datafusion::datasource::provider_as_source;
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder as Builder};
+use kiri_common::{Error, Result, SqlState};
+use kiri_connectors::{FileScan, HBaseColumn, HBaseScan, ScanColumn, Source, TableRef};
+use kiri_exec::Term;
+use kiri_exec::types::{TEXT, full_type_name};
+
+use super::import::{Importer, column, invalid};
+use crate::Context;
+
+fn nothing_for(column: &str) -> Error {
+    Error::new(SqlState::UNDEFINED_COLUMN, format!("the table has nothing for column \"{column}\""))
+}
+
+impl Importer<'_> {
+    pub(super) fn scan(
+        &self,
+        name: TableReference,
+        reference: &TableRef,
+        files: Option<&[String]>,
+        columns: Vec<ScanColumn>,
+        filters: &[Term],
+        output: &[String],
+    ) -> Result<LogicalPlan> {
+        let Context { storage, options, activity, .. } = self.context;
+        let table = match files {
+            Some(files) => storage.open_files(reference, files, options, activity)?,
+            None => storage
+                .open_table(reference, options, activity)?
+                .ok_or_else(|| storage.not_found(reference.workspace, &reference.path))?,
+        };
+        for ScanColumn { name, data_type, source } in &columns {
+            let (wanted, item_type) = if let Source::Item(_) = source {
+                (&Source::Columns, Some(&TEXT))
+            } else {
+                (source, None)
+            };
+            match table
+                .columns
+                .iter()
+                .find(|own| own.source == *wanted)
+                .map(|own| item_type.unwrap_or(&own.data_type))
+            {
+                None => return Err(nothing_for(name)),
+                Some(own) if own != data_type => {
+                    return Err(Error::new(
+                        SqlState::DATATYPE_MISMATCH,
+                        format!(
+                            "column \"{name}\" is of type {} in the table",
+                            full_type_name(own)
+                        ),
+                    ));
+                }
+                Some(_) => {}
+            }
+        }
+        if columns.iter().enumerate().any(|(position, column)| {
+            columns[..position].iter().any(|other| other.source == column.source)
+        }) {
+            return Err(invalid("it reads a column twice"));
+        }
+        let table = FileScan::new(Arc::new(table), columns, options.clone());
+        self.scan_of(name, Arc::new(table), filters, output)
+    }
+
+    pub(super) fn hbase_scan(
+        &self,
+        name: TableReference,
+        (plugin, path): (&str, &str),
+        columns: Vec<HBaseColumn>,
+        filters: &[Term],
+        output: &[String],
+    ) -> Result<LogicalPlan> {
+        let Context { storage, options, activity, .. } = self.context;
+        let table = storage
+            .open_hbase(plugin, path, activity)?
+            .ok_or_else(|| storage.no_hbase_table(plugin, path, activity))?;
+        if let Some(column) = columns.iter().find(|column| !table.has(&column.source)) {
+            return Err(nothing_for(&column.name));
+        }
+        let table = HBaseScan::new(table, columns, options.clone(), Arc::clone(activity));
+        self.scan_of(name, Arc::new(table), filters, output)
+    }
+
+    fn scan_of(
+        &self,
+        name: TableReference,
+        table: Arc<dyn TableProvider>,
+        filters: &[Term],
+        output: &[String],
+    ) -> Result<LogicalPlan> {
+        let source = provider_as_source(table);
+        let all = DFSchema::try_from_qualified_schema(name.clone(), &source.schema())?;
+        let projection = output
+            .iter()
+            .map(|name| Ok(all.index_of_column(&column(name, &all)?)?))
+            .collect::<Result<_>>()?;
+        let filters = filters
+            .iter()
+            .map(|filter| self.condition(filter, &all))
+            .collect::<Result<Vec<_>>>()?;
+        if filters.iter().any(Expr::is_volatile) {
+            return Err(invalid("a volatile condition belongs in a filter above the scan"));
+        }
+        Ok(Builder::scan_with_filters(name, source, Some(projection), filters)?.build()?)
+    }
+}
