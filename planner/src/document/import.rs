@@ -23,7 +23,7 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_expr::create_physical_expr;
 use kiri_common::{Error, Result, SqlState};
-use kiri_exec::types::{TEXT, canonical, full_type_name};
+use kiri_exec::types::canonical;
 use kiri_exec::{Settings, Term, stock};
 use serde::Deserialize;
 use serde_json::Value;
