@@ -13,7 +13,7 @@ use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown as PushDown, TableType, lit};
 use datafusion::physical_expr::{PhysicalExprRef, create_physical_expr};
 use datafusion::physical_plan::ExecutionPlan;
-use kiri_common::{Activity, Error, Options, Result, options};
+use kiri_common::{Activity, Options, Result, options};
 use kiri_exec::{Function, Settings, Term, conjunction_mask, make_lenient};
 
 use super::batch::Layout;
@@ -50,9 +50,8 @@ impl Planned {
     /// Key ranges pass over bytes that do not decode, so such bytes must not fail a scan that
     /// does meet them.
     pub fn passing(&self, batch: &RecordBatch, activity: &Activity) -> Result<BooleanArray> {
-        conjunction_mask(&self.filters, batch).or_else(|error| {
+        conjunction_mask(&self.filters, batch).or_else(|_| {
             let mask = conjunction_mask(&self.forgiving, batch)?;
-            tracing::debug!("{}", Error::from(error));
             activity.notice(format!(
                 "CONVERT_FROM in a condition on HBase table \"{}\" met bytes that it cannot decode, \
                  and took them for NULL",

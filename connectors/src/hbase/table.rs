@@ -168,6 +168,10 @@ impl Storage {
         name: &str,
         activity: &Activity,
     ) -> Result<Option<Arc<HBaseTable>>> {
+        // Its rows are not in the order of their bytes.
+        if name == "hbase:meta" {
+            return Err(Error::unsupported("reading hbase:meta"));
+        }
         let cluster = self.cluster(plugin)?;
         let dotted = name.split_once('.').map(|(namespace, table)| format!("{namespace}:{table}"));
         for name in

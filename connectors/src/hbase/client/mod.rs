@@ -19,6 +19,7 @@ mod scan;
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 pub use cells::{Cell, Page};
@@ -86,11 +87,15 @@ pub struct Client {
     pub config: HBaseConfig,
     connections: Mutex<HashMap<(String, Service), Arc<Connection>>>,
     locations: Locations,
+    /// Whether the master could not be reached when last asked. It is then tried only once, since a
+    /// client that browses the catalogs asks many times.
+    is_down: AtomicBool,
 }
 
 impl Client {
     pub fn new(config: HBaseConfig) -> Self {
-        Self { config, connections: Mutex::default(), locations: Locations::default() }
+        let (connections, locations, is_down) = Default::default();
+        Self { config, connections, locations, is_down }
     }
 
     /// `server` is a host and port as the cluster advertises them.
@@ -123,10 +128,21 @@ impl Client {
                 master.call(method, request, CATALOG_TIMEOUT).await
             };
             match attempt.await {
-                Ok((reply, _)) => return Ok(reply),
+                Ok((reply, _)) => {
+                    self.is_down.store(false, Ordering::Relaxed);
+                    return Ok(reply);
+                }
                 Err(failure) => {
                     self.locations.forget_master();
-                    backoff.pause(failure).await?;
+                    match failure {
+                        Failure::Unreachable(error) if self.is_down.load(Ordering::Relaxed) => {
+                            return Err(error);
+                        }
+                        _ => backoff
+                            .pause(failure)
+                            .await
+                            .inspect_err(|_| self.is_down.store(true, Ordering::Relaxed))?,
+                    }
                 }
             }
         }
