@@ -8,6 +8,7 @@
 mod cache;
 mod files;
 mod format;
+mod hbase;
 mod json;
 mod parquet;
 mod plugin;
@@ -21,6 +22,7 @@ mod view;
 mod writes;
 
 pub use files::{Entry, Workspace};
+pub use hbase::{HBaseColumn, HBaseScan, HBaseScanExec, HBaseScanSpec, HBaseSource, HBaseTable};
 pub use plugin::{FileConfig, HBaseConfig, PluginConfig, PluginSchema, WorkspaceConfig};
 pub use scan::{FileScan, ScanColumn, ScanExec, ScanSpec};
 pub use statistics::Distribution;

@@ -144,6 +144,14 @@ impl Term {
                 let branches = when_then_expr.iter().flat_map(|(when, then)| [&**when, &**then]);
                 call("CASE", &mut branches.chain(else_expr.as_deref()), None)
             }
+            // The optimizer makes these, of `LIKE '%'` for one.
+            Expr::Case(case @ Case { expr: Some(operand), .. }) if !operand.is_volatile() => {
+                let mut case = Case { expr: None, ..case.clone() };
+                for (when, _) in &mut case.when_then_expr {
+                    **when = binary_expr((**operand).clone(), Operator::Eq, (**when).clone());
+                }
+                Self::from_expr_naming(&Expr::Case(case), name)
+            }
             Expr::Cast(cast) => {
                 call(WIDEN, &mut [&*cast.expr].into_iter(), Some(cast.field.data_type()))
             }

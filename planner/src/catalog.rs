@@ -9,7 +9,7 @@ use arrow::array::{
 use datafusion::sql::sqlparser::ast::Ident;
 use kiri_common::options::{self, Scope};
 use kiri_common::{Error, Result, SqlState};
-use kiri_connectors::{Entry, Workspace};
+use kiri_connectors::{Entry, PluginSchema, Storage, Workspace};
 
 use crate::Context;
 use crate::pg_catalog::CatalogSchema;
@@ -20,38 +20,51 @@ const SYS_TABLES: [&str; 5] = ["drillbits", "memory", "options", "profiles", "ve
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Schema {
     Files(Workspace),
+    /// By the name of its storage plugin.
+    HBase(&'static str),
     Sys,
     Catalog(CatalogSchema),
 }
 
+impl From<PluginSchema> for Schema {
+    fn from(schema: PluginSchema) -> Self {
+        match schema {
+            PluginSchema::Files(workspace) => Self::Files(workspace),
+            PluginSchema::HBase(plugin) => Self::HBase(plugin),
+        }
+    }
+}
+
 impl Schema {
     /// `tmp` is taken for `dfs.tmp`, as in Drill after `USE dfs`.
-    pub fn named(name: &str) -> Option<Self> {
+    pub fn named(name: &str, storage: &Storage) -> Option<Self> {
         let workspace = Workspace::named(name).or_else(|| Workspace::named(&format!("dfs.{name}")));
         workspace
             .map(Self::Files)
             .or(name.eq_ignore_ascii_case("sys").then_some(Self::Sys))
             .or_else(|| CatalogSchema::named(name).map(Self::Catalog))
+            .or_else(|| storage.plugin_schema(name).map(Self::from))
     }
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Files(workspace) => workspace.name(),
+            Self::HBase(plugin) => plugin,
             Self::Sys => "sys",
             Self::Catalog(schema) => schema.name(),
         }
     }
 
-    pub fn find(name: &[Ident]) -> Result<Self> {
+    pub fn find(name: &[Ident], storage: &Storage) -> Result<Self> {
         let name = dotted(name, folded);
-        Self::named(&name).ok_or_else(|| no_schema(&name))
+        Self::named(&name, storage).ok_or_else(|| no_schema(&name))
     }
 
     /// The schemas that `search_path` names. As in PostgreSQL, unknown ones are passed over.
-    pub fn on_path(search_path: &str) -> Vec<Self> {
+    pub fn on_path(search_path: &str, storage: &Storage) -> Vec<Self> {
         search_path
             .split(',')
-            .filter_map(|name| Self::named(name.trim().trim_matches('"')))
+            .filter_map(|name| Self::named(name.trim().trim_matches('"'), storage))
             .collect()
     }
 }
@@ -66,17 +79,21 @@ pub fn dotted(parts: &[Ident], spell: impl Fn(&Ident) -> String) -> String {
 }
 
 /// The places where `name` may be, likeliest first. There is at least one.
-pub fn candidates(name: &[Ident], search_path: &str) -> Result<Vec<(Schema, String)>> {
+pub fn candidates(
+    name: &[Ident],
+    search_path: &str,
+    storage: &Storage,
+) -> Result<Vec<(Schema, String)>> {
     let split = |skip: usize, length: usize| {
         let (schema, path) =
             name.get(skip..)?.split_at_checked(length).filter(|(_, path)| !path.is_empty())?;
-        Some((vec![Schema::named(&dotted(schema, folded))?], path))
+        Some((vec![Schema::named(&dotted(schema, folded), storage)?], path))
     };
     // Any database name may stand in front. With no schema, `sales.csv` is a file.
     let (schemas, path) = split(0, 2)
         .or_else(|| split(0, 1))
         .or_else(|| split(1, 1))
-        .unwrap_or_else(|| (Schema::on_path(search_path), name));
+        .unwrap_or_else(|| (Schema::on_path(search_path, storage), name));
     if schemas.is_empty() {
         return Err(Error::new(SqlState::INVALID_SCHEMA_NAME, "no schema has been selected")
             .hint("Run USE dfs, or name the schema."));
@@ -91,8 +108,11 @@ pub fn candidates(name: &[Ident], search_path: &str) -> Result<Vec<(Schema, Stri
 
 /// Where a statement that writes `name` puts or finds it.
 pub fn writable(name: &[Ident], context: &Context) -> Result<(Workspace, String)> {
-    match candidates(name, context.options.text(options::SEARCH_PATH))?.into_iter().next() {
-        Some((Schema::Files(workspace), path)) => Ok((workspace, path)),
+    let (storage, search_path) = (&context.storage, context.options.text(options::SEARCH_PATH));
+    match candidates(name, search_path, storage)?.into_iter().next() {
+        Some((Schema::Files(workspace), path)) if storage.is_writable(workspace)? => {
+            Ok((workspace, path))
+        }
         other => Err(Error::new(
             SqlState::INSUFFICIENT_PRIVILEGE,
             format!(
@@ -153,19 +173,24 @@ fn sys_options(context: &Context) -> Result<RecordBatch> {
     ])
 }
 
-pub fn schemas() -> Result<RecordBatch> {
-    rows([("SCHEMA_NAME", texts(Workspace::SCHEMAS.iter().map(|(name, _)| *name).chain(["sys"])))])
+pub fn schemas(context: &Context) -> Result<RecordBatch> {
+    let added = context.storage.plugin_schemas()?.into_iter().map(PluginSchema::name);
+    let mut names: Vec<_> =
+        Workspace::SCHEMAS.iter().map(|(name, _)| *name).chain(added).chain(["sys"]).collect();
+    names.sort_unstable();
+    rows([("SCHEMA_NAME", texts(names))])
 }
 
 pub fn current_schema(context: &Context) -> Result<Schema> {
     let path = context.options.text(options::SEARCH_PATH);
-    Schema::on_path(path).first().copied().ok_or_else(|| no_schema(path))
+    Schema::on_path(path, &context.storage).first().copied().ok_or_else(|| no_schema(path))
 }
 
 /// A workspace's views, and the files and folders that look like tables.
 pub fn table_names(schema: Schema, context: &Context) -> Result<Vec<String>> {
     let workspace = match schema {
         Schema::Files(workspace) => workspace,
+        Schema::HBase(plugin) => return context.storage.hbase_tables(plugin, &context.activity),
         Schema::Sys => return Ok(SYS_TABLES.map(String::from).to_vec()),
         Schema::Catalog(schema) => return Ok(schema.table_names()),
     };
@@ -180,8 +205,12 @@ pub fn table_names(schema: Schema, context: &Context) -> Result<Vec<String>> {
     Ok(names)
 }
 
+fn named_or_current(name: Option<&[Ident]>, context: &Context) -> Result<Schema> {
+    name.map_or_else(|| current_schema(context), |name| Schema::find(name, &context.storage))
+}
+
 pub fn tables(name: Option<&[Ident]>, context: &Context) -> Result<RecordBatch> {
-    let schema = name.map_or_else(|| current_schema(context), Schema::find)?;
+    let schema = named_or_current(name, context)?;
     let label = name
         .map_or_else(|| current_schema_name(context), |name| Some(dotted(name, folded)))
         .unwrap_or_default();
@@ -196,11 +225,11 @@ pub fn current_schema_name(context: &Context) -> Option<String> {
         .text(options::SEARCH_PATH)
         .split(',')
         .map(|name| name.trim().trim_matches('"'));
-    names.into_iter().find(|name| Schema::named(name).is_some()).map(String::from)
+    names.into_iter().find(|name| Schema::named(name, &context.storage).is_some()).map(String::from)
 }
 
 pub fn files(name: Option<&[Ident]>, context: &Context) -> Result<RecordBatch> {
-    let (workspace, path) = match name.map_or_else(|| current_schema(context), Schema::find) {
+    let (workspace, path) = match named_or_current(name, context) {
         Ok(Schema::Files(workspace)) => (workspace, String::new()),
         Ok(other) => {
             return Err(Error::new(
@@ -208,7 +237,14 @@ pub fn files(name: Option<&[Ident]>, context: &Context) -> Result<RecordBatch> {
                 format!("the schema {} has no files", other.name()),
             ));
         }
-        Err(error) => writable(name.ok_or(error)?, context)?,
+        Err(error) => {
+            let (name, path) =
+                (name.ok_or(error.clone())?, context.options.text(options::SEARCH_PATH));
+            match candidates(name, path, &context.storage)?.into_iter().next() {
+                Some((Schema::Files(workspace), path)) => (workspace, path),
+                _ => return Err(error),
+            }
+        }
     };
     let entries = context.storage.entries(workspace, &path)?;
     let each = || entries.iter().map(|entry| &entry.metadata);

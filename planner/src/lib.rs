@@ -22,13 +22,17 @@ use datafusion::datasource::DefaultTableSource;
 use datafusion::logical_expr::TableScan;
 pub use document::import;
 pub use explain::{explain, explain_schema, profile};
-use kiri_connectors::FileScan;
+use kiri_connectors::{FileScan, HBaseScan};
 pub use physical::{Planned, plan};
 pub use syntax::{is_complete, parse};
 
 /// The table that `scan` reads, if it is a `T`.
 fn provider<T: TableProvider>(scan: &TableScan) -> Option<&T> {
     scan.source.downcast_ref::<DefaultTableSource>()?.table_provider.downcast_ref()
+}
+
+fn hbase_scan(scan: &TableScan) -> Option<&HBaseScan> {
+    provider(scan)
 }
 
 fn file_scan(scan: &TableScan) -> Option<&FileScan> {

@@ -126,6 +126,7 @@ impl Binder<'_> {
             (Family::Null, _) => Ok(value),
             _ if value.data_type.is_null() => self.convert(value, other),
             (Family::Decimal, _) => self.exact(value),
+            (Family::Bytes, _) => self.as_bytes(value),
             (_, true) => self.convert(value, other),
             (Family::Integer, _) => {
                 self.convert(value, if comparing { &NUMERIC } else { &DataType::Int64 })

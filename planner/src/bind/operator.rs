@@ -353,6 +353,7 @@ impl Binder<'_> {
         escape: Option<Typed>,
         any_case: bool,
     ) -> Result<Expr> {
+        let (text, pattern, escape) = self.like_operands((text, pattern, escape), any_case)?;
         let [text, mut pattern] = self.texts([text, pattern], "~~")?;
         if let Some(escape) = escape {
             pattern = self.builtin(Function::LikePattern, [pattern, escape], TEXT);

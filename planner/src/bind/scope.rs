@@ -7,6 +7,7 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::logical_expr::Expr;
 use datafusion::sql::sqlparser::ast::{self, Ident};
 use kiri_common::{Error, Result, SqlState, same_name};
+use kiri_connectors::Storage;
 use kiri_exec::types;
 
 use super::unnest::Expansion;
@@ -121,7 +122,11 @@ impl Scope {
     }
 
     /// The column that a dotted name starts with, and the members that follow it.
-    fn find_path<'p>(&self, path: &'p [Ident]) -> Result<Option<(Typed, &'p [Ident])>> {
+    fn find_path<'p>(
+        &self,
+        path: &'p [Ident],
+        storage: &Storage,
+    ) -> Result<Option<(Typed, &'p [Ident])>> {
         let under = |skipped: usize| match path.get(skipped..) {
             Some([relation, name, members @ ..]) => {
                 Ok(self.find(Some(relation), name)?.map(|found| (found, members)))
@@ -139,7 +144,8 @@ impl Scope {
         }
         // A schema may stand before the table.
         let is_schema = |length| {
-            path.get(..length).is_some_and(|name| crate::catalog::Schema::find(name).is_ok())
+            path.get(..length)
+                .is_some_and(|name| crate::catalog::Schema::find(name, storage).is_ok())
         };
         [2, 1].into_iter().find(|length| is_schema(*length)).map_or(Ok(None), under)
     }
@@ -267,11 +273,11 @@ impl Binder<'_> {
     pub(super) fn path(&mut self, path: &[Ident]) -> Result<Typed> {
         let mut found = None;
         for (distance, frame) in self.frames.iter().rev().enumerate() {
-            found = match frame.scope.find_path(path)? {
+            found = match frame.scope.find_path(path, &self.context.storage)? {
                 Some((value, members)) if distance > 0 => {
                     Some((as_outer(value, &frame.scope)?, members))
                 }
-                None if distance == 0 => frame.aliases.find_path(path)?,
+                None if distance == 0 => frame.aliases.find_path(path, &self.context.storage)?,
                 other => other,
             };
             if found.is_some() {

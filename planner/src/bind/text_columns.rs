@@ -4,16 +4,17 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
+use datafusion::catalog::TableProvider;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, ScalarValue};
 use datafusion::datasource::provider_as_source;
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Projection};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Projection, TableScan};
 use datafusion::sql::sqlparser::ast::{self, AccessExpr, Ident, Visit, Visitor};
 use kiri_common::{Result, same_name};
-use kiri_connectors::{ScanColumn, Source};
+use kiri_connectors::{HBaseColumn, HBaseSource, ScanColumn, Source};
 use kiri_exec::{Builtin, Function, types};
 
-use crate::file_scan;
+use crate::{file_scan, hbase_scan};
 
 /// How a SELECT names `columns`. That decides how its text files are read, so it has to be
 /// known before they are opened.
@@ -105,26 +106,64 @@ impl Visitor for Mentions {
     }
 }
 
-/// The array and the index, if `expr` is a constant subscript of a column.
-fn constant_item(expr: &Expr) -> Option<(&Column, usize)> {
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Subscript {
+    Index(usize),
+    Key(String),
+}
+
+/// The array or map and the subscript, if `expr` is a constant subscript of a column.
+fn constant_item(expr: &Expr) -> Option<(&Column, Subscript)> {
     match Builtin::called_by(expr)? {
         (
             Builtin { function: Function::Item, .. },
             [Expr::Column(array), Expr::Literal(ScalarValue::Int64(Some(index)), _)],
-        ) => Some((array, usize::from(u16::try_from(*index).ok()?))),
+        ) => Some((array, Subscript::Index(u16::try_from(*index).ok()?.into()))),
+        (
+            Builtin { function: Function::Item, .. },
+            [Expr::Column(map), Expr::Literal(ScalarValue::Utf8View(Some(key)), _)],
+        ) => Some((map, Subscript::Key(key.clone()))),
         _ => None,
     }
 }
 
-fn item_name(array: &str, index: usize) -> String {
-    format!("{array}[{index}]")
+fn item_name(array: &str, subscript: &Subscript) -> String {
+    match subscript {
+        Subscript::Index(index) => format!("{array}[{index}]"),
+        Subscript::Key(key) => format!("{array}['{key}']"),
+    }
 }
 
-/// Makes each `columns[n]` a column of its scan, carried up beside the array for as long as the
-/// array is. Ordinary projection and filter pushdown then apply, and the array itself is built
-/// only if something still needs it.
+/// The table of `scan` with more columns: for each of its own, the `items` that it can read alone.
+fn with_items(
+    scan: &TableScan,
+    items: impl Fn(&str) -> Vec<(String, Subscript)>,
+) -> Option<Arc<dyn TableProvider>> {
+    if let Some(files) = file_scan(scan) {
+        let arrays = files.columns.iter().filter(|column| column.source == Source::Columns);
+        let added = arrays.flat_map(|array| items(&array.name)).filter_map(|(name, subscript)| {
+            let Subscript::Index(index) = subscript else { return None };
+            Some(ScanColumn { name, data_type: types::TEXT, source: Source::Item(index) })
+        });
+        return Some(Arc::new(files.with_columns(added)));
+    }
+    let table = hbase_scan(scan)?;
+    let cells = table.columns.iter().flat_map(|column| {
+        items(&column.name).into_iter().filter_map(|item| match (&column.source, item) {
+            (HBaseSource::Family(family), (name, Subscript::Key(qualifier))) => {
+                Some(HBaseColumn { name, source: HBaseSource::Cell(family.clone(), qualifier) })
+            }
+            _ => None,
+        })
+    });
+    Some(Arc::new(table.with_columns(cells)))
+}
+
+/// Makes each `columns[n]`, and each `family.qualifier` of HBase, a column of its scan, carried up
+/// beside the array for as long as the array is. Ordinary projection and filter pushdown then
+/// apply, and the array itself is built only if something still needs it.
 pub(super) fn push_items_into_scans(plan: LogicalPlan) -> Result<LogicalPlan> {
-    let mut used = HashMap::<String, BTreeSet<usize>>::new();
+    let mut used = HashMap::<String, BTreeSet<Subscript>>::new();
     plan.apply_with_subqueries(|node| {
         node.apply_expressions(|expr| {
             expr.apply(|inner| {
@@ -142,17 +181,13 @@ pub(super) fn push_items_into_scans(plan: LogicalPlan) -> Result<LogicalPlan> {
         used.get(array)
             .into_iter()
             .flatten()
-            .map(|index| (item_name(array, *index), *index))
+            .map(|index| (item_name(array, index), index.clone()))
             .collect::<Vec<_>>()
     };
     let rewritten = plan.transform_up_with_subqueries(|node| {
         if let LogicalPlan::TableScan(scan) = &node {
-            let Some(files) = file_scan(scan) else { return Ok(Transformed::no(node)) };
-            let arrays = files.columns.iter().filter(|column| column.source == Source::Columns);
-            let added = arrays.flat_map(|array| items(&array.name)).map(|(name, index)| {
-                ScanColumn { name, data_type: types::TEXT, source: Source::Item(index) }
-            });
-            let source = provider_as_source(Arc::new(files.with_columns(added)));
+            let Some(table) = with_items(scan, items) else { return Ok(Transformed::no(node)) };
+            let source = provider_as_source(table);
             return LogicalPlanBuilder::scan(scan.table_name.clone(), source, None)?
                 .build()
                 .map(Transformed::yes);
@@ -167,7 +202,7 @@ pub(super) fn push_items_into_scans(plan: LogicalPlan) -> Result<LogicalPlan> {
         let node = node.map_expressions(|expr| {
             expr.transform_up(|inner| {
                 Ok(constant_item(&inner)
-                    .and_then(|(array, index)| below(&item_name(&array.name, index)))
+                    .and_then(|(array, index)| below(&item_name(&array.name, &index)))
                     .map_or(Transformed::no(inner), Transformed::yes))
             })
         });

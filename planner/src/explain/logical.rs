@@ -41,6 +41,11 @@ pub(super) fn describe(nodes: &[(Node, &LogicalPlan)], estimator: &Estimator) ->
                     .with("columns", list(output));
                 if filters.is_empty() { scan } else { scan.with("filter", all_of(filters.clone())) }
             }
+            Operator::HbaseScan { storage, table, filters, output, .. } => {
+                let scan = step("DrillScanRel").with("table", format!("[{storage}, {table}]"));
+                let scan = scan.with("columns", list(output));
+                if filters.is_empty() { scan } else { scan.with("filter", all_of(filters.clone())) }
+            }
             Operator::Series { .. } => step("DrillScanRel").with("table", "generate_series"),
             Operator::Values { rows, .. } => step("DrillValuesRel").with("rows", rows.len()),
             Operator::Filter { condition, .. } => {

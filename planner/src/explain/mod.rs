@@ -2,6 +2,7 @@
 //! prints that in Drill's form or PostgreSQL's. `profile` adds what was measured as it ran.
 
 mod expression;
+mod hbase;
 mod logical;
 mod physical;
 pub mod profile;

@@ -77,6 +77,8 @@ fn actual(plan: &Plan) -> Option<String> {
     let parts = [
         time,
         Some(format!("rows={}", metrics.output_rows()?)),
+        counter("gets"),
+        counter("rows_scanned"),
         counter("bytes_scanned"),
         counter("morsels_skipped"),
         counter("rows_skipped"),
@@ -275,6 +277,9 @@ impl Describer<'_> {
                     scan: own.and_then(|own| scan_facts(own, scan)),
                     ..describe_scan(step, scan)
                 }
+            }
+            () if let Some(scan) = plan.downcast_ref() => {
+                super::hbase::describe_scan(scan, own, flow)
             }
             () if let Some(filter) = plan.downcast_ref::<FilterExec>() => {
                 step("Filter", cost::pass(input)).with("condition", term(filter.predicate()))

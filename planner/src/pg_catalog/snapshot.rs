@@ -139,7 +139,9 @@ impl Catalog {
                     Schema::Catalog(CatalogSchema::Information),
                 ),
             ];
-            let others = [Schema::Files(Workspace::Tmp), Schema::Sys];
+            let added =
+                self.context.storage.plugin_schemas().into_iter().flatten().map(Schema::from);
+            let others = [Schema::Files(Workspace::Tmp), Schema::Sys].into_iter().chain(added);
             let others = others.map(|schema| (oid_for(&[schema.name()]), schema.name(), schema));
             let all = fixed.into_iter().chain(others);
             all.map(|(oid, name, schema)| Arc::new(Namespace { oid, name: name.into(), schema }))
@@ -148,13 +150,14 @@ impl Catalog {
     }
 
     pub fn namespace_named(&self, name: &str) -> Option<&Arc<Namespace>> {
-        let schema = Schema::named(name)?;
+        let schema = Schema::named(name, &self.context.storage)?;
         self.namespaces().iter().find(|known| known.schema == schema)
     }
 
     /// The schemas of the search path, and with `implicit`, those that are searched unasked.
     pub fn search_path(&self, implicit: bool) -> Vec<&Arc<Namespace>> {
-        let mut path = Schema::on_path(self.context.options.text(options::SEARCH_PATH));
+        let mut path =
+            Schema::on_path(self.context.options.text(options::SEARCH_PATH), &self.context.storage);
         let first = Schema::Catalog(CatalogSchema::PgCatalog);
         if implicit && !path.contains(&first) {
             path.insert(0, first);

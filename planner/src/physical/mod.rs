@@ -127,6 +127,7 @@ pub async fn plan(
         let optimizer = &mut state.config_mut().options_mut().optimizer;
         optimizer.enable_join_dynamic_filter_pushdown = filters;
         optimizer.enable_topk_dynamic_filter_pushdown = filters;
+        join::list_keys_for_hbase(&logical, optimizer)?;
         let model = Model {
             nodes: 1.0,
             width: width as f64,

@@ -290,7 +290,8 @@ impl Session {
     }
 
     pub(super) fn use_schema(&mut self, schema: &[Ident], context: &Context) -> Result<Response> {
-        let name = match (Schema::find(schema)?, catalog::dotted(schema, folded)) {
+        let name = match (Schema::find(schema, &context.storage)?, catalog::dotted(schema, folded))
+        {
             (_, name) if name == "public" => name,
             (found, _) => found.name().to_owned(),
         };
