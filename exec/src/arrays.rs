@@ -47,6 +47,31 @@ pub fn remove(array: &ArrayRef, value: &ArrayRef, returns: &DataType) -> Result<
     rebuild(list, returns, |item, row| compare(item, row).is_ne(), |values, _| Ok(values))
 }
 
+/// `mode`: the first of the longest runs of equal items.
+pub fn mode(sorted: &ArrayRef) -> Result<ArrayRef> {
+    let list = lists(sorted)?;
+    let compare = make_comparator(list.values(), list.values(), SortOptions::default())?;
+    let commonest = |row| {
+        let all: Vec<_> = items(list, row).collect();
+        let runs = all.chunk_by(|a, b| compare(*a, *b).is_eq());
+        runs.rev().max_by_key(|run| run.len())?.first().map(|item| *item as u32)
+    };
+    Ok(take(list.values(), &(0..list.len()).map(commonest).collect::<UInt32Array>(), None)?)
+}
+
+/// Applies `function`, which gives text, to `values`, or to their items if they are arrays.
+pub fn itemwise(
+    values: &ArrayRef,
+    function: impl Fn(&ArrayRef) -> Result<ArrayRef>,
+) -> Result<ArrayRef> {
+    let (Ok(list), Some((_, base))) = (lists(values), types::array_parts(values.data_type()))
+    else {
+        return function(values);
+    };
+    let returns = types::array_of(types::TEXT, base);
+    rebuild(list, &returns, |_, _| true, |items, _| function(&items))
+}
+
 /// Each item beside its place, counted from 1.
 pub fn numbered(array: &ArrayRef, returns: &DataType) -> Result<ArrayRef> {
     let Some((DataType::Struct(fields), _)) = types::array_parts(returns) else {

@@ -1,6 +1,7 @@
 //! Date and time functions over arrays. The rules themselves are in [`crate::calendar`].
 
 use arrow::array::{Array, ArrayRef};
+use arrow::compute::{is_null, nullif};
 use arrow::datatypes::{
     DataType, Date32Type as Days, Decimal128Type, Float64Type, Int32Type,
     IntervalMonthDayNanoType as Intervals, Time64MicrosecondType as Times,
@@ -136,7 +137,17 @@ pub fn extract(
     })
 }
 
-pub fn truncate(units: &ArrayRef, source: &ArrayRef, zone: Zone) -> Result<ArrayRef> {
+/// `date_trunc` in the zones that are named.
+pub fn truncate_in(units: &ArrayRef, source: &ArrayRef, zones: &ArrayRef) -> Result<ArrayRef> {
+    let mut zone = Compiled::new(zones, Zone::parse)?;
+    truncate(units, &nullif(source, &is_null(zones)?)?, |row| zone.get(row).copied())
+}
+
+pub fn truncate(
+    units: &ArrayRef,
+    source: &ArrayRef,
+    mut zone: impl FnMut(usize) -> Result<Zone>,
+) -> Result<ArrayRef> {
     let (mut unit, instants) = (Compiled::new(units, Unit::parse)?, primitive::<Micros>(source)?);
     let zoned = Family::of(source.data_type()) == Family::TimestampTz;
     let hour = Unit::parse("hour")?;
@@ -145,6 +156,7 @@ pub fn truncate(units: &ArrayRef, source: &ArrayRef, zone: Zone) -> Result<Array
         if !zoned {
             return calendar::truncate(unit, instant);
         }
+        let zone = zone(row)?;
         let local = zone.to_local(instant)?;
         let cut = calendar::truncate(unit, local)?;
         // Within the hour the offset is kept, or a repeated hour would jump to its twin.
@@ -207,20 +219,23 @@ pub fn parse(
     })
 }
 
-/// `to_char` of a timestamp or a time.
+/// `to_char` of a timestamp, a time or an interval.
 pub fn format(source: &ArrayRef, patterns: &ArrayRef, settings: &Settings) -> Result<ArrayRef> {
     let mut pattern =
         Compiled::new(patterns, |pattern| Pattern::compile(pattern, settings.patterns))?;
     let family = Family::of(source.data_type());
+    if family == Family::Interval {
+        let intervals = primitive::<Intervals>(source)?;
+        return kernel::text_rows(&[source, patterns], |row, out| {
+            pattern.get(row)?.format_interval(out, from_arrow_interval(intervals.value(row)))
+        });
+    }
     let values = match family {
         Family::Time => primitive::<Times>(source)?.values(),
         _ => primitive::<Micros>(source)?.values(),
     };
     kernel::text_rows(&[source, patterns], |row, out| match family {
-        Family::TimestampTz => {
-            let offset = settings.zone.offset_seconds(values[row]);
-            pattern.get(row)?.format(out, settings.zone.to_local(values[row])?, Some(offset))
-        }
+        Family::TimestampTz => pattern.get(row)?.format_instant(out, values[row], settings.zone),
         _ => pattern.get(row)?.format(out, values[row], None),
     })
 }

@@ -141,7 +141,11 @@ impl<'a> Decimals<'a> {
         let digits = match self.narrow(row) {
             Some(digits) => {
                 buffer = itoa::Buffer::new();
-                buffer.format(digits)
+                match i64::try_from(digits) {
+                    // Most values are short, and these print much faster.
+                    Ok(short) => buffer.format(short),
+                    Err(_) => buffer.format(digits),
+                }
             }
             None => {
                 long = self.wide[row].to_string();

@@ -18,8 +18,8 @@ use kiri_common::{Error, Result, SqlState};
 
 use crate::kernel::wrong_type;
 use crate::{
-    Settings, arithmetic, arrays, bytes, cast, datetime, json, math, nested, quoting, regexp,
-    strings,
+    Settings, arithmetic, arrays, bytes, cast, datetime, datetime_parts, json, json_text, math,
+    nested, quoting, regexp, strings,
 };
 
 const NAMED_LEVELS: usize = 2;
@@ -54,7 +54,11 @@ functions! {
     Item = "ITEM", Slice = "SLICE", Member = "MEMBER", Any = "ANY", Ordinals = "ORDINALS", Counted = "COUNTED", Single = "SINGLE_VALUE",
     Includes = "@>", Overlaps = "&&", Position = "ARRAY_POSITION", Remove = "ARRAY_REMOVE", Numbered = "NUMBERED",
     QuoteIdent = "QUOTE_IDENT", QuoteLiteral = "QUOTE_LITERAL", ParseIdent = "PARSE_IDENT", FormatText = "FORMAT",
-    Split = "REGEXP_SPLIT", ToJson = "TO_JSON", CheckJson = "JSON", JsonObject = "JSON_BUILD_OBJECT",
+    Split = "REGEXP_SPLIT", AllGroups = "REGEXP_MATCHES", ToJson = "TO_JSON", CheckJson = "JSON", JsonObject = "JSON_BUILD_OBJECT",
+    JsonItem = "JSON_ITEM", JsonText = "JSON_TEXT", JsonKind = "JSON_TYPEOF", JsonLength = "JSON_ARRAY_LENGTH", JsonElements = "JSON_ELEMENTS",
+    MakeTime = "MAKE_TIME", DateBin = "DATE_BIN", Series = "SERIES", RoundInstant = "ROUND_INSTANT",
+    Justify = "JUSTIFY_INTERVAL", JustifyHours = "JUSTIFY_HOURS", JustifyDays = "JUSTIFY_DAYS",
+    WidthBucket = "WIDTH_BUCKET", Mode = "MODE", Bits = "BITS", Uuid = "UUID",
     KeyValues = "KVGEN", Count = "REPEATED_COUNT", Contains = "REPEATED_CONTAINS",
     ConvertFrom = "CONVERT_FROM", ConvertTo = "CONVERT_TO", ByteSubstr = "BYTE_SUBSTR", StringBinary = "STRING_BINARY", BinaryString = "BINARY_STRING",
 }
@@ -124,7 +128,10 @@ impl Builtin {
                 [value],
             ) => math::of_double(*function, value),
             (F::Extract, [unit, source]) => datetime::extract(unit, source, returns, settings.zone),
-            (F::DateTrunc, [unit, source]) => datetime::truncate(unit, source, settings.zone),
+            (F::DateTrunc, [unit, source]) => {
+                datetime::truncate(unit, source, |_| Ok(settings.zone))
+            }
+            (F::DateTrunc, [unit, source, zone]) => datetime::truncate_in(unit, source, zone),
             (F::AtZone, [zone, source]) => datetime::at_zone(zone, source, returns),
             (F::Age, [a, b]) => datetime::age(a, b),
             (F::MakeDate, [year, month, day]) => datetime::make_date(year, month, day),
@@ -169,9 +176,34 @@ impl Builtin {
             (F::QuoteLiteral, [text]) => quoting::quote(text, true),
             (F::ParseIdent, [text]) => quoting::parse_ident(text),
             (F::FormatText, [pattern, values @ ..]) => quoting::format(pattern, values),
+            (F::AllGroups, [text, pattern, flags]) => regexp::all_groups(text, pattern, flags),
             (F::Split, [text, pattern]) => regexp::split(text, pattern),
             (F::ToJson, [value]) => json::to_json(value, settings.zone),
-            (F::CheckJson, [text]) => json::check(text),
+            (F::CheckJson, [text]) => json_text::check(text),
+            (F::JsonItem, [json, step]) => json_text::item(json, step),
+            (F::JsonText, [json]) => arrays::itemwise(json, json_text::as_text),
+            (F::JsonKind, [json]) => json_text::kind(json),
+            (F::JsonLength, [json]) => json_text::length(json),
+            (F::JsonElements, [json]) => json_text::elements(json),
+            (F::MakeTime, [hour, minute, second]) => {
+                datetime_parts::make_time(hour, minute, second)
+            }
+            (F::DateBin, [stride, source, origin]) => datetime_parts::bin(stride, source, origin),
+            (F::Series, [start, stop, step]) => {
+                datetime_parts::series([start, stop, step], returns, settings.zone)
+            }
+            (F::RoundInstant, [instant, places]) => datetime_parts::round(instant, places),
+            (F::Justify | F::JustifyHours | F::JustifyDays, [interval]) => datetime_parts::justify(
+                interval,
+                *function != F::JustifyDays,
+                *function != F::JustifyHours,
+            ),
+            (F::WidthBucket, [value, low, high, count]) => {
+                math::width_bucket([value, low, high], count)
+            }
+            (F::Mode, [sorted]) => arrays::mode(sorted),
+            (F::Bits, [text, length]) => strings::bits(text, length, returns),
+            (F::Uuid, [value]) => arrays::itemwise(value, strings::uuid),
             (F::JsonObject, [_, ..]) => json::object(args),
             (F::Count, [array]) => nested::count(array),
             (F::Contains, [array, wanted]) => nested::contains(array, wanted),

@@ -106,17 +106,6 @@ pub(crate) fn to_json(values: &ArrayRef, zone: Zone) -> Result<ArrayRef> {
     })
 }
 
-/// The cast of text to `json`, which keeps it as it is written.
-pub(crate) fn check(texts: &ArrayRef) -> Result<ArrayRef> {
-    for text in strings(texts)?.iter().flatten() {
-        serde_json::from_str::<serde::de::IgnoredAny>(text).map_err(|error| {
-            Error::new(SqlState::INVALID_TEXT_REPRESENTATION, "invalid input syntax for type json")
-                .detail(format!("{error}."))
-        })?;
-    }
-    Ok(ArrayRef::clone(texts))
-}
-
 /// `json_build_object`, of keys and of values that are JSON already.
 pub(crate) fn object(args: &[ArrayRef]) -> Result<ArrayRef> {
     let texts = args.iter().map(|arg| strings(arg)).collect::<Result<Vec<_>>>()?;

@@ -3,7 +3,7 @@
 use arrow::array::{Array, ArrayRef};
 use arrow::compute::kernels::{cmp, numeric, zip};
 use arrow::datatypes::{DataType, Float64Type, Int32Type, Int64Type};
-use bigdecimal::{BigDecimal, One, RoundingMode};
+use bigdecimal::{BigDecimal, One, RoundingMode, ToPrimitive, Zero};
 use datafusion::common::ScalarValue;
 use kiri_common::{Error, Result, SqlState};
 
@@ -154,4 +154,35 @@ pub fn float_rank(values: &ArrayRef, returns: &DataType) -> Result<ArrayRef> {
             Ok(f64::from_bits(flip(rank).cast_unsigned()))
         })
     }
+}
+
+/// `width_bucket(value, low, high, count)`, of three doubles or three decimals.
+pub fn width_bucket(args: [&ArrayRef; 3], counts: &ArrayRef) -> Result<ArrayRef> {
+    let invalid = |message| Error::new(SqlState::INVALID_PARAMETER_VALUE, message);
+    let count = primitive::<Int32Type>(counts)?;
+    let floats = args.iter().map(|arg| primitive::<Float64Type>(*arg)).collect::<Result<Vec<_>>>();
+    let decimals = args.iter().map(|arg| Decimals::new(*arg)).collect::<Result<Vec<_>>>();
+    // How many whole buckets lie between `low` and the value, which may be fewer than none.
+    let passed = |row, count: i32| match (floats.as_deref(), decimals.as_deref()) {
+        (Ok([value, low, high]), _) => {
+            let [value, low, high] = [value, low, high].map(|own| own.value(row));
+            let share = (value - low) / (high - low);
+            let is_valid = low != high && (high - low).is_finite() && !value.is_nan();
+            Ok(is_valid.then(|| (share * f64::from(count)).floor() as i64))
+        }
+        (_, Ok([value, low, high])) => {
+            let (offset, width) = (value.get(row) - low.get(row), high.get(row) - low.get(row));
+            let is_below = !offset.is_zero() && offset.sign() != width.sign();
+            let whole = decimal::divide_down(&(offset * BigDecimal::from(count)), &width, 0).ok();
+            Ok(whole.map(|whole| if is_below { -1 } else { whole.to_i64().unwrap_or(i64::MAX) }))
+        }
+        _ => Err(wrong_type(args[0].data_type())),
+    };
+    kernel::rows::<Int32Type>(&[args[0], args[1], args[2], counts], &DataType::Int32, |row| {
+        let count = Some(count.value(row)).filter(|count| (1..i32::MAX).contains(count));
+        let count = count.ok_or_else(|| invalid("count must be greater than zero"))?;
+        let passed = passed(row, count)?
+            .ok_or_else(|| invalid("bounds must be finite and differ, and the value a number"))?;
+        Ok(passed.clamp(-1, count.into()) as i32 + 1)
+    })
 }

@@ -64,6 +64,7 @@ pg_types! {
     ANYARRAY = 2277 0 "anyarray" "anyarray" -1 "P" "anyarray_";
     VOID = 2278 0 "void" "void" 4 "P" "void_";
     INTERNAL = 2281 0 "internal" "internal" 8 "P" "internal_";
+    UUID = 2950 2951 "uuid" "uuid" 16 "U" "uuid_";
     REGNAMESPACE = 4089 4090 "regnamespace" "regnamespace" 4 "N" "regnamespace";
     REGROLE = 4096 4097 "regrole" "regrole" 4 "N" "regrole";
 }
@@ -74,7 +75,10 @@ pub enum Alias {
     Oid,
     Name,
     Char,
+    /// With the most characters that it holds, if that is limited.
+    Varchar(Option<i32>),
     Json,
+    Uuid,
     /// An OID that is read and shown as the name of its object.
     Reg(Object),
 }
@@ -89,11 +93,13 @@ pub enum Object {
     Role,
 }
 
-const ALIASES: [(Alias, &PgType); 10] = [
+const ALIASES: [(Alias, &PgType); 12] = [
     (Alias::Oid, &OID),
     (Alias::Name, &NAME),
     (Alias::Char, &CHAR),
+    (Alias::Varchar(None), &VARCHAR),
     (Alias::Json, &JSON),
+    (Alias::Uuid, &UUID),
     (Alias::Reg(Object::Relation), &REGCLASS),
     (Alias::Reg(Object::Type), &REGTYPE),
     (Alias::Reg(Object::Function), &REGPROC),
@@ -111,11 +117,31 @@ impl Alias {
     }
 
     pub fn pg_type(self) -> &'static PgType {
-        ALIASES.iter().find(|(alias, _)| *alias == self).map_or(&TEXT, |(_, known)| known)
+        let own = if let Self::Varchar(_) = self { Self::Varchar(None) } else { self };
+        ALIASES.iter().find(|(alias, _)| *alias == own).map_or(&TEXT, |(_, known)| known)
     }
 
     pub fn is_oid(self) -> bool {
         matches!(self, Self::Oid | Self::Reg(_))
+    }
+
+    /// Whether text must be read as this type to be compared with it.
+    pub fn has_own_input(self) -> bool {
+        self.is_oid() || self == Self::Uuid
+    }
+
+    /// A parameter has only an Arrow type to say what it is. These two take spellings of their
+    /// own, which no other value has.
+    pub fn as_parameter(self) -> DataType {
+        match self {
+            Self::Uuid => DataType::LargeUtf8,
+            _ if self.is_oid() => DataType::UInt32,
+            _ => types::TEXT,
+        }
+    }
+
+    pub fn of_parameter(data_type: &DataType) -> Option<Self> {
+        [Self::Oid, Self::Uuid].into_iter().find(|alias| alias.as_parameter() == *data_type)
     }
 
     pub fn held_as(self) -> DataType {
@@ -123,11 +149,19 @@ impl Alias {
     }
 
     pub fn of(field: &Field) -> Option<Self> {
-        Self::named(field.metadata().get(METADATA_KEY)?)
+        let spelled = field.metadata().get(METADATA_KEY)?;
+        match spelled.strip_prefix("varchar ") {
+            Some(length) => Some(Self::Varchar(length.parse().ok())),
+            None => Self::named(spelled),
+        }
     }
 
     pub fn mark(self, field: Field) -> Field {
-        field.with_metadata(HashMap::from([(METADATA_KEY.into(), self.pg_type().name.into())]))
+        let spelled = match self {
+            Self::Varchar(Some(length)) => format!("varchar {length}"),
+            _ => self.pg_type().name.to_owned(),
+        };
+        field.with_metadata(HashMap::from([(METADATA_KEY.into(), spelled)]))
     }
 }
 
@@ -136,7 +170,11 @@ pub fn oid_of(data_type: &DataType, alias: Option<Alias>) -> u32 {
     if types::is_json(data_type) {
         return JSON.oid;
     }
-    let scalar = |data_type| alias.map_or_else(|| scalar(data_type), Alias::pg_type);
+    let scalar = |data_type| {
+        alias
+            .or_else(|| Alias::of_parameter(data_type))
+            .map_or_else(|| scalar(data_type), Alias::pg_type)
+    };
     match types::array_parts(data_type) {
         Some((element, _)) => scalar(element).array,
         None => scalar(data_type).oid,
@@ -149,8 +187,6 @@ fn scalar(data_type: &DataType) -> &'static PgType {
         (_, DataType::Int16) => &INT2,
         (_, DataType::Int32) => &INT4,
         (_, DataType::Int64) => &INT8,
-        // Only a parameter has this type, to say that it is an OID.
-        (_, DataType::UInt32) => &OID,
         (_, DataType::Float32) => &FLOAT4,
         (_, DataType::Float64) => &FLOAT8,
         (Family::Decimal, _) => &NUMERIC,
@@ -171,9 +207,12 @@ pub fn find(oid: i64) -> Option<(&'static PgType, bool)> {
     Some((found, found.array == oid))
 }
 
-/// `pg_attribute.atttypmod`: a numeric's precision and scale, packed as by PostgreSQL's
-/// `make_numeric_typmod`, or -1.
-pub fn modifier(data_type: &DataType) -> i32 {
+/// `pg_attribute.atttypmod`: a varchar's length or a numeric's precision and scale, packed as by
+/// PostgreSQL, or -1.
+pub fn modifier(data_type: &DataType, alias: Option<Alias>) -> i32 {
+    if let Some(Alias::Varchar(Some(length))) = alias {
+        return length.saturating_add(4);
+    }
     match *types::array_parts(data_type).map_or(data_type, |(element, _)| element) {
         types::NUMERIC => -1,
         DataType::Decimal128(precision, scale) | DataType::Decimal256(precision, scale) => {

@@ -95,17 +95,37 @@ pub fn replace(
     })
 }
 
-/// `regexp_match`: the groups of the first match, or the whole of it if there are none.
+/// The groups of a match, or the whole of it if there are none.
+fn parts<'t>(groups: &Captures<'t>) -> impl Iterator<Item = Option<&'t str>> {
+    let parts = groups.iter().skip(usize::from(groups.len() > 1));
+    parts.map(|found| found.map(|found| found.as_str()))
+}
+
+/// `regexp_matches`: the parts of the first match, or with the flag `g`, of each.
+pub fn all_groups(texts: &ArrayRef, patterns: &ArrayRef, flags: &ArrayRef) -> Result<ArrayRef> {
+    let (texts, mut pattern) = (strings(texts)?, Compiled::new(patterns, compile_regex)?);
+    let mut lists = ListBuilder::new(ListBuilder::new(StringViewBuilder::new()));
+    for (row, (text, flags)) in texts.iter().zip(strings(flags)?).enumerate() {
+        let given = text.zip(flags).filter(|_| patterns.is_valid(row));
+        if let Some((text, flags)) = given {
+            let most = if flags.contains('g') { usize::MAX } else { 1 };
+            for groups in pattern.get(row)?.captures_iter(text).take(most) {
+                lists.values().append_value(parts(&groups));
+            }
+        }
+        lists.append(given.is_some());
+    }
+    Ok(Arc::new(lists.finish()))
+}
+
+/// `regexp_match`: the parts of the first match.
 pub fn groups(texts: &ArrayRef, patterns: &ArrayRef) -> Result<ArrayRef> {
     let (texts, mut pattern) = (strings(texts)?, Compiled::new(patterns, compile_regex)?);
     let mut lists = ListBuilder::new(StringViewBuilder::new());
     for row in 0..texts.len() {
         let is_given = texts.is_valid(row) && patterns.is_valid(row);
         let groups = if is_given { pattern.get(row)?.captures(texts.value(row)) } else { None };
-        lists.append_option(groups.as_ref().map(|groups| {
-            let parts = groups.iter().skip(usize::from(groups.len() > 1));
-            parts.map(|found| found.map(|found| found.as_str()))
-        }));
+        lists.append_option(groups.as_ref().map(parts));
     }
     Ok(Arc::new(lists.finish()))
 }

@@ -1,7 +1,7 @@
 //! Text functions that DataFusion lacks, or defines otherwise than PostgreSQL.
 
 use arrow::array::{Array, ArrayRef};
-use arrow::datatypes::{DataType, Int32Type};
+use arrow::datatypes::{DataType, Int32Type, Int64Type};
 use kiri_common::{Error, Result, SqlState};
 
 use crate::cast::blank_to_null;
@@ -115,4 +115,61 @@ pub fn first_match(texts: &ArrayRef, patterns: &ArrayRef) -> Result<ArrayRef> {
     Ok(std::sync::Arc::new(
         (0..values.len()).map(&mut find).collect::<Result<arrow::array::StringViewArray>>()?,
     ))
+}
+
+/// `text::bit(length)` as an integer. The text is hex digits after an `x`, or else binary ones,
+/// and is cut or padded with zeros on the right.
+pub fn bits(texts: &ArrayRef, lengths: &ArrayRef, returns: &DataType) -> Result<ArrayRef> {
+    let (texts, lengths) = (strings(texts)?, primitive::<Int32Type>(lengths)?);
+    let read = |row| {
+        let (text, length) = (texts.value(row), lengths.value(row).clamp(1, 64).unsigned_abs());
+        if length > 32 && *returns == DataType::Int32 {
+            return Err(kernel::out_of_range(returns));
+        }
+        let (digits, width) = match text.strip_prefix(['x', 'X']) {
+            Some(hex) => (hex, 4),
+            None => (text.strip_prefix(['b', 'B']).unwrap_or(text), 1),
+        };
+        let (mut first, mut free) = (0u64, 64u32);
+        for digit in digits.chars() {
+            let value = digit.to_digit(1 << width).ok_or_else(|| {
+                let message = format!("\"{digit}\" is not a valid digit of a bit string");
+                Error::new(SqlState::INVALID_TEXT_REPRESENTATION, message)
+            })?;
+            if let Some(left) = free.checked_sub(width) {
+                (first, free) = (first | u64::from(value) << left, left);
+            }
+        }
+        Ok(first >> (64 - length))
+    };
+    match returns {
+        DataType::Int32 => {
+            kernel::rows::<Int32Type>(&[texts, lengths], returns, |row| Ok(read(row)? as i32))
+        }
+        _ => kernel::rows::<Int64Type>(&[texts, lengths], returns, |row| Ok(read(row)? as i64)),
+    }
+}
+
+/// Text in any spelling of a UUID, or 16 bytes, in the one spelling that is shown.
+pub fn uuid(values: &ArrayRef) -> Result<ArrayRef> {
+    let texts = cast(values, &TEXT, &Settings::FIXED)?;
+    let (texts, prefix) =
+        (strings(&texts)?, if *values.data_type() == DataType::Binary { 2 } else { 0 });
+    kernel::text_rows(&[texts], |row, out| {
+        let text = texts.value(row).get(prefix..).unwrap_or_default();
+        let bare = text.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).unwrap_or(text);
+        let is_group = |group: &str| {
+            !group.is_empty()
+                && group.len().is_multiple_of(4)
+                && group.bytes().all(|byte| byte.is_ascii_hexdigit())
+        };
+        out.extend(bare.split('-'));
+        if out.len() != 32 || !bare.split('-').all(is_group) {
+            let message = format!("invalid input syntax for type uuid: \"{text}\"");
+            return Err(Error::new(SqlState::INVALID_TEXT_REPRESENTATION, message));
+        }
+        out.make_ascii_lowercase();
+        [20, 16, 12, 8].into_iter().for_each(|at| out.insert(at, '-'));
+        Ok(())
+    })
 }

@@ -1,14 +1,14 @@
-//! Prints a timestamp by a pattern.
+//! Prints a timestamp or an interval by a pattern.
 
 use kiri_common::{Error, Result, SqlState};
 
-use super::MICROS_PER_SECOND;
 use super::civil::{
     Clock, Date, JULIAN_EPOCH, abbreviation, iso_week, iso_weekday, iso_year_start, period_of,
     split, year_of_era,
 };
 use super::output::{push_digits, push_signed};
-use super::pattern::{Case, Field, Item, Names, Number, OffsetForm, Pattern, Rules};
+use super::pattern::{Case, Field, Item, Names, Number, OffsetForm, Pattern, Rules, unsupported};
+use super::{Interval, MICROS_PER_SECOND, Zone};
 
 /// The value being printed.
 struct Subject {
@@ -24,6 +24,59 @@ impl Pattern {
     ///
     /// An offset does not identify a zone, so a zone's name can be printed only for UTC.
     pub fn format(&self, out: &mut String, local: i64, offset_seconds: Option<i32>) -> Result<()> {
+        self.format_clock(out, local, offset_seconds, || None)
+    }
+
+    /// Appends an instant as the wall clock of `zone`.
+    pub fn format_instant(&self, out: &mut String, utc: i64, zone: Zone) -> Result<()> {
+        let offset = Some(zone.offset_seconds(utc));
+        self.format_clock(out, zone.to_local(utc)?, offset, || zone.abbreviation(utc))
+    }
+
+    /// Appends the parts of an interval as they stand. It has no names, weeks or zone.
+    pub fn format_interval(&self, out: &mut String, interval: Interval) -> Result<()> {
+        let (months, clock) = (i64::from(interval.months), Clock::from_micros(interval.micros));
+        let invalid = || {
+            let message = "invalid format specification for an interval value";
+            Error::new(SqlState::INVALID_DATETIME_FORMAT, message)
+        };
+        for item in &self.items {
+            match *item {
+                Item::Literal(c) | Item::Separator(c) => out.push(c),
+                Item::Fraction(width) => push_fraction(out, clock, width),
+                Item::Number(number) => {
+                    let value = match number.field {
+                        Field::YearOfEra | Field::SignedYear => months / 12,
+                        Field::Month => months % 12,
+                        Field::Day => interval.days.into(),
+                        Field::Hour0To23 => clock.hour,
+                        Field::Hour1To12 if clock.hour % 12 == 0 => 12,
+                        Field::Hour1To12 => clock.hour % 12,
+                        Field::Minute => clock.minute,
+                        Field::Second => clock.second,
+                        Field::SecondOfDay => interval.micros / MICROS_PER_SECOND,
+                        _ => {
+                            return Err(unsupported(
+                                "a calendar field of an interval",
+                                &self.source,
+                            ));
+                        }
+                    };
+                    push_number(out, number, value);
+                }
+                Item::Name { .. } | Item::Offset(_) => return Err(invalid()),
+            }
+        }
+        Ok(())
+    }
+
+    fn format_clock(
+        &self,
+        out: &mut String,
+        local: i64,
+        offset_seconds: Option<i32>,
+        zone_name: impl Fn() -> Option<String>,
+    ) -> Result<()> {
         let (days, time) = split(local);
         let subject = Subject {
             days,
@@ -35,22 +88,18 @@ impl Pattern {
         for item in &self.items {
             match *item {
                 Item::Literal(c) | Item::Separator(c) => out.push(c),
-                Item::Number(number) => subject.push_number(out, number),
+                Item::Number(number) => push_number(out, number, subject.value(number.field)),
                 Item::Name { names, case, padded } => subject.push_name(out, names, case, padded),
-                Item::Fraction(width) => {
-                    let kept = width.min(6);
-                    let digits = subject.clock.micro.unsigned_abs() / 10_u64.pow(6 - kept as u32);
-                    push_digits(out, digits, kept);
-                    out.extend((kept..width).map(|_| '0'));
-                }
-                Item::Offset(OffsetForm::Name(case)) => match offset_seconds {
-                    None => {}
-                    Some(0) => push_cased(out, "UTC", case),
-                    Some(_) => {
+                Item::Fraction(width) => push_fraction(out, subject.clock, width),
+                Item::Offset(OffsetForm::Name(case)) => match (offset_seconds, zone_name()) {
+                    (None, _) => {}
+                    (_, Some(name)) => push_cased(out, &name, case),
+                    (Some(0), _) => push_cased(out, "UTC", case),
+                    _ => {
                         return Err(Error::new(
                             SqlState::FEATURE_NOT_SUPPORTED,
                             format!(
-                                "time zone name in pattern \"{}\" is only supported for UTC",
+                                "time zone name in pattern \"{}\" is only supported for UTC and named zones",
                                 self.source
                             ),
                         )
@@ -96,30 +145,6 @@ impl Subject {
         }
     }
 
-    fn push_number(&self, out: &mut String, number: Number) {
-        let mut value = self.value(number.field);
-        if number.partial {
-            value = value.abs() % 10_i64.pow(number.width as u32);
-        }
-        if number.field == Field::GroupedYear {
-            push_signed(out, value / 1000, 1);
-            out.push(',');
-            push_signed(out, value % 1000, 3);
-        } else {
-            push_signed(out, value, if number.padded { number.width } else { 1 });
-        }
-        if let Some(case) = number.ordinal {
-            let suffix = match (value.abs() / 10 % 10, value.abs() % 10) {
-                (1, _) => "th",
-                (_, 1) => "st",
-                (_, 2) => "nd",
-                (_, 3) => "rd",
-                _ => "th",
-            };
-            push_cased(out, suffix, case);
-        }
-    }
-
     fn push_name(&self, out: &mut String, names: Names, case: Case, padded: bool) {
         let (position, width) = match names {
             Names::Month => (self.date.month - 1, 9),
@@ -136,6 +161,35 @@ impl Subject {
             out.extend((name.len()..width).map(|_| ' '));
         }
     }
+}
+
+fn push_number(out: &mut String, number: Number, mut value: i64) {
+    if number.partial {
+        value = value.abs() % 10_i64.pow(number.width as u32);
+    }
+    if number.field == Field::GroupedYear {
+        push_signed(out, value / 1000, 1);
+        out.push(',');
+        push_signed(out, value % 1000, 3);
+    } else {
+        push_signed(out, value, if number.padded { number.width } else { 1 });
+    }
+    if let Some(case) = number.ordinal {
+        let suffix = match (value.abs() / 10 % 10, value.abs() % 10) {
+            (1, _) => "th",
+            (_, 1) => "st",
+            (_, 2) => "nd",
+            (_, 3) => "rd",
+            _ => "th",
+        };
+        push_cased(out, suffix, case);
+    }
+}
+
+fn push_fraction(out: &mut String, clock: Clock, width: usize) {
+    let kept = width.min(6);
+    push_digits(out, clock.micro.unsigned_abs() / 10_u64.pow(6 - kept as u32), kept);
+    out.extend((kept..width).map(|_| '0'));
 }
 
 fn push_offset(out: &mut String, offset: i32, form: OffsetForm) {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use chrono::{DateTime, Offset, TimeZone};
-use chrono_tz::{OffsetComponents, TZ_VARIANTS, Tz};
+use chrono_tz::{OffsetComponents, TZ_VARIANTS, Tz, TzOffset};
 use kiri_common::{Error, Result, SqlState};
 
 use super::civil::{Date, days_from_date, split, timestamp_overflow};
@@ -67,9 +67,8 @@ pub struct ZoneState {
 impl Zone {
     /// Every named zone, at `micros` from 1970.
     pub fn all_at(micros: i64) -> Vec<ZoneState> {
-        let instant = DateTime::from_timestamp_micros(micros).unwrap_or_default().naive_utc();
         let state = |zone: &Tz| {
-            let offset = zone.offset_from_utc_datetime(&instant);
+            let offset = offset_at(*zone, micros);
             ZoneState {
                 name: zone.name(),
                 abbreviation: offset.to_string(),
@@ -170,14 +169,21 @@ impl Zone {
     pub fn offset_seconds(self, utc: i64) -> i32 {
         match self {
             Zone::Fixed(seconds) => seconds,
-            Zone::Named(tz) => {
-                let (days, micros) = split(utc);
-                let seconds = tabulated_day(days) * 86_400 + micros / MICROS_PER_SECOND;
-                let instant = DateTime::from_timestamp(seconds, 0).unwrap_or_default();
-                tz.offset_from_utc_datetime(&instant.naive_utc()).fix().local_minus_utc()
-            }
+            Zone::Named(tz) => offset_at(tz, utc).fix().local_minus_utc(),
         }
     }
+
+    /// What a named zone calls its time at an instant, such as `EDT`.
+    pub fn abbreviation(self, utc: i64) -> Option<String> {
+        if let Zone::Named(tz) = self { Some(offset_at(tz, utc).to_string()) } else { None }
+    }
+}
+
+fn offset_at(tz: Tz, utc: i64) -> TzOffset {
+    let (days, micros) = split(utc);
+    let seconds = tabulated_day(days) * 86_400 + micros / MICROS_PER_SECOND;
+    let instant = DateTime::from_timestamp(seconds, 0).unwrap_or_default();
+    tz.offset_from_utc_datetime(&instant.naive_utc())
 }
 
 /// A day with the same offsets as `days` that chrono-tz has data for. Its tables end with

@@ -197,10 +197,11 @@ fn parse_bytea(text: &str) -> Result<Vec<u8>> {
     };
     if let Some(hex) = text.strip_prefix("\\x") {
         let digits: Vec<u8> = hex.bytes().filter(|byte| !byte.is_ascii_whitespace()).collect();
-        return digits
-            .chunks(2)
-            .map(|pair| if pair.len() == 2 { number(pair, 16) } else { Err(invalid()) })
-            .collect();
+        let pairs = digits.chunks(2).map(|pair| number(pair, 16).ok().filter(|_| pair.len() == 2));
+        return pairs.collect::<Option<_>>().ok_or_else(|| {
+            let message = format!("invalid hexadecimal data: \"{text}\"");
+            Error::new(SqlState::INVALID_PARAMETER_VALUE, message)
+        });
     }
     let (mut bytes, mut rest) = (Vec::new(), text.as_bytes());
     loop {

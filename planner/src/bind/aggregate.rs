@@ -3,18 +3,18 @@
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
-use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{Aggregate, AggregateUDF, Expr, GroupingSet, LogicalPlan, SortExpr};
 use kiri_common::{Error, Result, SqlState};
+use kiri_exec::pg_type::Alias;
 use kiri_exec::types::{self, Family, TEXT, digits};
 use kiri_exec::{Function, stock};
 
 use super::call::{Call, fields_of, no_function};
 use super::scope::{Clause, Frame, ScopeColumn};
 use super::subquery::has_subquery;
-use super::{Binder, Typed, extend, refuse};
+use super::{Binder, Typed, extend, ordered_set, refuse};
 
 pub(super) const NAMES: &[&str] = &[
     "any_value",
@@ -32,13 +32,22 @@ pub(super) const NAMES: &[&str] = &[
     "covar_samp",
     "every",
     "grouping",
+    "json_agg",
     "max",
     "median",
     "min",
+    "mode",
     "percentile_cont",
+    "percentile_disc",
+    "regr_avgx",
+    "regr_avgy",
+    "regr_count",
     "regr_intercept",
     "regr_r2",
     "regr_slope",
+    "regr_sxx",
+    "regr_sxy",
+    "regr_syy",
     "stddev",
     "stddev_pop",
     "stddev_samp",
@@ -72,14 +81,18 @@ impl<'a> Binder<'a> {
                 format!("aggregate functions are not allowed in {}", clause.name()),
             ));
         }
-        let ordered_set = !call.sql.within_group.is_empty();
+        let is_ordered_set = ordered_set::NAMES.contains(&call.name.as_str());
         refuse([
             (call.ignore_nulls, "IGNORE NULLS in an aggregate"),
             (
-                call.distinct && matches!(call.name.as_str(), "bit_xor" | "percentile_cont"),
+                call.distinct
+                    && (is_ordered_set || matches!(call.name.as_str(), "bit_xor" | "json_agg")),
                 "DISTINCT in this aggregate",
             ),
-            (ordered_set != (call.name == "percentile_cont"), "this use of WITHIN GROUP"),
+            (
+                call.sql.within_group.len() != usize::from(is_ordered_set),
+                "this use of WITHIN GROUP",
+            ),
         ])?;
         let (mut args, filter, mut order_by) =
             self.in_clause(Clause::Plain("aggregate functions"), |binder| {
@@ -92,7 +105,7 @@ impl<'a> Binder<'a> {
                 )?;
                 Ok((args, binder.filter_clause(call)?, binder.sort_keys(call.order_by)?))
             })?;
-        if let ([key], [value, _]) = (&call.sql.within_group[..], &args[..]) {
+        if let ([key], [value, ..]) = (&call.sql.within_group[..], &args[..]) {
             order_by = vec![self.sort_expr(value.clone(), &key.options)?];
         }
         if let ([value], true) = (&mut args[..], call.distinct) {
@@ -131,7 +144,7 @@ impl<'a> Binder<'a> {
                 vec![SortExpr::new(self.sort_key(interval.clone())?.expr, name == "min", false)];
             name = "any_value";
         }
-        if let ("any_value" | "percentile_cont", [value, ..]) = (name, &args[..]) {
+        if let Some(value) = args.first().filter(|_| is_ordered_set || name == "any_value") {
             let present = value.expr.clone().is_not_null();
             filter = Some(Box::new(filter.map_or(present.clone(), |filter| filter.and(present))));
         }
@@ -263,8 +276,24 @@ impl<'a> Binder<'a> {
                 let sorted = stock(self, "array_agg", vec![value])?;
                 self.interpolate(sorted, fraction)
             }
+            ("percentile_disc", [value, fraction], _) => {
+                let sorted = stock(self, "array_agg", vec![value.clone()])?;
+                self.pick(sorted, fraction)
+            }
+            ("mode", [value], _) => {
+                let sorted = stock(self, "array_agg", vec![value.clone()])?;
+                Ok(self.builtin(Function::Mode, [sorted], value.data_type.clone()))
+            }
+            ("json_agg", [value], _) => {
+                let parts = vec![self.json_part(value)?, Typed::text(", ")];
+                let joined = stock(self, "string_agg", parts)?;
+                self.json_list(joined)
+            }
             ("min" | "max" | "array_agg", [value], _) => {
-                let alias = value.alias;
+                // PostgreSQL has no `max` of `varchar`, and takes that of `text`.
+                let alias = value
+                    .alias
+                    .filter(|alias| name == "array_agg" || !matches!(alias, Alias::Varchar(_)));
                 Ok(stock(self, name, args)?.aliased(alias))
             }
             ("count", [_], _) | ("grouping", [_, ..], _) | ("string_agg", [_, _], _) => {
@@ -279,11 +308,12 @@ impl<'a> Binder<'a> {
                 stock(self, name, args)
             }
             ("avg" | "median" | "stddev_pop" | "var_pop", [_], _)
-            | (
-                "corr" | "covar_pop" | "covar_samp" | "regr_intercept" | "regr_r2" | "regr_slope",
-                [_, _],
-                _,
-            ) => doubles(self).and_then(|args| stock(self, name, args)),
+            | ("corr" | "covar_pop" | "covar_samp", [_, _], _) => {
+                doubles(self).and_then(|args| stock(self, name, args))
+            }
+            (_, [_, _], _) if name.starts_with("regr_") => {
+                doubles(self).and_then(|args| stock(self, name, args))
+            }
             ("stddev" | "stddev_samp", [_], _) => {
                 doubles(self).and_then(|args| stock(self, "stddev", args))
             }
@@ -292,38 +322,6 @@ impl<'a> Binder<'a> {
             }
             _ => Err(error),
         }
-    }
-
-    /// The value at `fraction` of the way through `sorted`. DataFusion's own percentile rounds
-    /// the place between two values to a millionth.
-    fn interpolate(&mut self, sorted: Typed, fraction: &Typed) -> Result<Typed> {
-        let fraction = self.require(fraction.clone(), &DataType::Float64, "percentile_cont")?;
-        let fraction = self.constant(&fraction, "a percentile")?;
-        if let ScalarValue::Float64(Some(given)) = fraction
-            && !(0.0..=1.0).contains(&given)
-        {
-            let message = format!("percentile value {given} is not between 0 and 1");
-            return Err(Error::new(SqlState::NUMERIC_VALUE_OUT_OF_RANGE, message));
-        }
-        let count = self.function("cardinality", vec![sorted.clone()])?;
-        let last = self.arithmetic(Function::Subtract, count, Typed::literal(1))?;
-        let place = self.arithmetic(Function::Multiply, last, Typed::literal(fraction))?;
-        let mut neighbour = |rounding| {
-            let whole = self.function(rounding, vec![place.clone()])?;
-            let index = self.convert(whole.clone(), &DataType::Int64)?;
-            let index = self.arithmetic(Function::Add, index, Typed::literal(1))?;
-            Ok::<_, Error>((
-                whole,
-                self.builtin(Function::Item, [sorted.clone(), index], DataType::Float64),
-            ))
-        };
-        let ((whole, low), (_, high)) = (neighbour("floor")?, neighbour("ceil")?);
-        let is_exact = place.expr.clone().eq(whole.expr.clone());
-        let part = self.arithmetic(Function::Subtract, place, whole)?;
-        let gap = self.arithmetic(Function::Subtract, high, low.clone())?;
-        let step = self.arithmetic(Function::Multiply, part, gap)?;
-        let between = self.arithmetic(Function::Add, low.clone(), step)?;
-        self.choose(vec![(is_exact, low)], between)
     }
 
     /// Sums months, days and seconds apart, as PostgreSQL does.

@@ -1,7 +1,7 @@
 //! Function calls: telling scalar, aggregate, window and set-returning ones apart, and calling
 //! DataFusion's functions with our conversions.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use arrow::datatypes::{Field, FieldRef};
 use datafusion::logical_expr::expr::ScalarFunction;
@@ -14,6 +14,7 @@ use datafusion::sql::sqlparser::ast::{
 use kiri_common::{Error, Result, SqlState};
 use kiri_exec::{stock, types};
 
+use super::datetime_parts::INTERVAL_PARTS;
 use super::{Binder, Typed, aggregate, refuse, set_functions, window};
 use crate::pg_catalog::CatalogSchema;
 use crate::syntax::folded;
@@ -67,6 +68,18 @@ impl<'a> Call<'a> {
                 FunctionArg::Unnamed(FunctionArgExpr::Expr(arg)) => call.args.push(arg),
                 FunctionArg::Unnamed(FunctionArgExpr::Wildcard) if list.args.len() == 1 => {
                     call.star = true
+                }
+                FunctionArg::ExprNamed {
+                    name: ast::Expr::Identifier(name),
+                    arg: FunctionArgExpr::Expr(arg),
+                    ..
+                } if call.name == "make_interval" => {
+                    static ZERO: LazyLock<ast::Expr> =
+                        LazyLock::new(|| ast::Expr::value(ast::Value::Number("0".into(), false)));
+                    let place = INTERVAL_PARTS.iter().position(|part| *part == folded(name));
+                    let place = place.ok_or_else(|| no_function(&call.name, &[]))?;
+                    call.args.resize(call.args.len().max(place + 1), &ZERO);
+                    call.args[place] = arg;
                 }
                 other => return Err(Error::unsupported(format_args!("the argument {other}"))),
             }

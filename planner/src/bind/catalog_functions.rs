@@ -150,7 +150,8 @@ impl Binder<'_> {
                     size.transpose()
                 })?
             }
-            ("pg_indexes_size", [table]) => {
+            // Kiri has no indexes, and counts no scans.
+            ("pg_indexes_size" | "pg_stat_get_numscans", [table]) => {
                 self.about(relation, table, Int64, |catalog, oid| catalog.relation(oid).map(|_| 0))?
             }
             ("pg_database_size" | "pg_tablespace_size", [any]) => {

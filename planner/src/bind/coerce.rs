@@ -48,6 +48,11 @@ impl Binder<'_> {
         if value.data_type == *to {
             return Ok(Typed::new(value.expr, value.data_type));
         }
+        if let Some(text) = value.as_text().filter(|_| Family::of(to).is_instant())
+            && let Some(instant) = self.relative_instant(text, to)?
+        {
+            return Ok(instant);
+        }
         if let Some(literal) = value.as_literal() {
             match cast_scalar(literal, to, &self.settings) {
                 Ok(converted) => return Ok(Typed::literal(converted)),
@@ -143,7 +148,7 @@ impl Binder<'_> {
         values: Vec<Typed>,
         comparing: bool,
     ) -> Result<Result<Vec<Typed>, [String; 2]>> {
-        let values = self.beside_oids(values)?;
+        let values = self.beside_aliases(values)?;
         let alias = shared_alias(&values);
         let fold = |mut values: &mut dyn Iterator<Item = &Typed>| {
             (&mut values).try_fold(DataType::Null, |all, value| {

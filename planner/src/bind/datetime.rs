@@ -26,6 +26,11 @@ impl Binder<'_> {
             | (Some(text), DateTimeField::Day | DateTimeField::Hour, Some(DateTimeField::Second)) => {
                 text.to_owned()
             }
+            (Some(text), DateTimeField::Day | DateTimeField::Hour, Some(DateTimeField::Minute))
+                if text.matches(':').count() == 1 && !text.contains('.') =>
+            {
+                text.to_owned()
+            }
             _ => {
                 return Err(Error::unsupported(format_args!("{interval}"))
                     .hint("Put the units in the string: INTERVAL '1 day 2 hours'."));
@@ -103,7 +108,7 @@ impl Binder<'_> {
         Ok(Some(self.builtin(op, args, returns)))
     }
 
-    fn now(&mut self, to: &DataType) -> Result<Typed> {
+    pub(super) fn now(&mut self, to: &DataType) -> Result<Typed> {
         self.convert(
             Typed::literal(ScalarValue::TimestampMicrosecond(
                 Some(self.context.now),
@@ -166,6 +171,13 @@ impl Binder<'_> {
             ("now" | "current_timestamp" | "transaction_timestamp", []) => {
                 self.now(&timestamptz())?
             }
+            ("current_timestamp" | "localtimestamp", [places]) => {
+                let args = [
+                    self.function(name, Vec::new())?,
+                    self.require(places.clone(), &DataType::Int32, name)?,
+                ];
+                self.builtin(Function::RoundInstant, args.clone(), args[0].data_type.clone())
+            }
             ("localtimestamp", []) => self.now(&TIMESTAMP)?,
             ("current_date", []) => self.now(&DataType::Date32)?,
             ("localtime" | "current_time", []) => self.now(&TIME)?,
@@ -179,6 +191,14 @@ impl Binder<'_> {
                 let (unit, source) =
                     (self.require(unit.clone(), &TEXT, name)?, self.zoned_if_date(source.clone())?);
                 self.builtin(Function::DateTrunc, [unit, source.clone()], source.data_type)
+            }
+            ("date_trunc", [unit, source, zone]) => {
+                let args = [
+                    self.require(unit.clone(), &TEXT, name)?,
+                    self.require(source.clone(), &timestamptz(), name)?,
+                    self.require(zone.clone(), &TEXT, name)?,
+                ];
+                self.builtin(Function::DateTrunc, args, timestamptz())
             }
             ("timezone", [zone, source]) if is_text(zone) => {
                 let source = if source.is_open() {
@@ -245,10 +265,8 @@ impl Binder<'_> {
                 let text = self.convert(value.clone(), &TEXT)?;
                 self.by_pattern(Function::Parse, text, pattern, parsed_type())?
             }
-            ("to_char", [value, pattern])
-                if value.family().is_instant() || value.family() == Family::Time =>
-            {
-                let value = if value.family() == Family::Time {
+            ("to_char", [value, pattern]) if value.data_type.is_temporal() => {
+                let value = if !value.family().is_instant() {
                     value.clone()
                 } else {
                     self.zoned_if_date(value.clone())?

@@ -8,11 +8,9 @@ use datafusion::sql::sqlparser::ast::{
 };
 use kiri_common::{Error, Result, SqlState};
 use kiri_exec::numeric_literal;
-use kiri_exec::pg_type::Alias;
 use kiri_exec::types::{self, Family, TEXT};
 
 use super::label::trim_function;
-use super::object::shaped_like;
 use super::{Binder, Openness, Typed, syntax_error};
 use crate::Parameters;
 use crate::syntax::{folded, located};
@@ -54,7 +52,10 @@ impl Binder<'_> {
             E::UnaryOp { op, expr } => self.unary(*op, expr),
             E::Function(call) => self.call(call),
             E::Cast { kind, expr, data_type, array: false, format: None } => {
-                let value = self.expr(expr)?;
+                let value = match self.integer_of_bits(expr, data_type)? {
+                    Some(number) => number,
+                    None => self.expr(expr)?,
+                };
                 self.cast(value, data_type, matches!(kind, CastKind::TryCast | CastKind::SafeCast))
             }
             E::Case { operand, conditions, else_result, .. } => {
@@ -246,8 +247,8 @@ impl Binder<'_> {
                 }
             }
         };
-        if value.data_type == shaped_like(&value.data_type, DataType::UInt32) {
-            return Ok(self.canonical(value)?.aliased(Some(Alias::Oid)));
+        if let Some(aliased) = self.aliased_parameter(&value)? {
+            return Ok(aliased);
         }
         // Drivers send dates and numbers as text, so a text parameter acts as a quoted literal.
         Ok(if value.family() == Family::Text {

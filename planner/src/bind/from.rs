@@ -251,7 +251,10 @@ impl Binder<'_> {
         let is_constant = |arg: &Typed| !has_subquery(&arg.expr) && !arg.expr.contains_outer();
         let mut relation = match source.name.as_str() {
             "generate_series"
-                if stands_alone && !source.ordinality && args.iter().all(is_constant) =>
+                if stands_alone
+                    && !source.ordinality
+                    && args.iter().all(is_constant)
+                    && !self.is_local_series(&args) =>
             {
                 self.series_table(args)?
             }

@@ -44,6 +44,7 @@ const STOCK: &[(&[&str], &str, &str)] = &[
     (&["string_to_array", "split"], "string_to_array", "ttT"),
     (&["strpos"], "strpos", "tt"),
     (&["substr", "substring"], "substr", "tiI"),
+    (&["to_hex"], "to_hex", "i"),
     (&["translate"], "translate", "ttt"),
     (&["upper"], "upper", "t"),
     (&["atan"], "atan", "d"),
@@ -51,6 +52,7 @@ const STOCK: &[(&[&str], &str, &str)] = &[
     (&["cbrt"], "cbrt", "d"),
     (&["cos"], "cos", "d"),
     (&["cosh"], "cosh", "d"),
+    (&["cot"], "cot", "d"),
     (&["degrees"], "degrees", "d"),
     (&["pi"], "pi", ""),
     (&["radians"], "radians", "d"),
@@ -72,7 +74,9 @@ impl Binder<'_> {
             Self::session_function,
             Self::live_function,
             Self::listed_function,
+            Self::parts_function,
             Self::text_function,
+            Self::json_function,
             Self::catalog_function,
         ];
         for group in groups {
@@ -119,6 +123,11 @@ impl Binder<'_> {
                 let flags = flags.first().cloned().unwrap_or_else(|| Typed::text(""));
                 let regex = self.regex(pattern.clone(), Some(&flags));
                 self.builtin(Function::Replace, [text.clone(), regex, with.clone(), flags], TEXT)
+            }
+            // A negative number is written with the bits of its own width.
+            ("to_hex", [number]) if args[0].data_type != DataType::Int64 => {
+                let low = number.expr.clone() & Typed::literal(i64::from(u32::MAX)).expr;
+                self.stock(theirs, vec![Typed::new(low, DataType::Int64)])?
             }
             ("encode", [bytes, format]) => self.encode(bytes, format)?,
             _ => self.stock(theirs, converted)?,
@@ -202,6 +211,21 @@ impl Binder<'_> {
             }
             ("asin", [_], _) => double(self, Function::Asin, args)?,
             ("acos", [_], _) => double(self, Function::Acos, args)?,
+            ("width_bucket", [value, low, high, count]) => {
+                let bounds = [value, low, high];
+                let is_exact = bounds.iter().all(|own| own.family() != Family::Float)
+                    && bounds.iter().any(|own| own.family() != Family::Integer);
+                let mut args = Vec::new();
+                for own in bounds.map(Typed::clone) {
+                    args.push(if is_exact {
+                        self.exact(own)?
+                    } else {
+                        self.convert(own, &DataType::Float64)?
+                    });
+                }
+                args.push(self.require(count.clone(), &DataType::Int32, name)?);
+                self.builtin(Function::WidthBucket, args, DataType::Int32)
+            }
             ("to_number", [text, pattern], _) => {
                 let args = [
                     self.convert(text.clone(), &TEXT)?,

@@ -108,7 +108,7 @@ impl Binder<'_> {
         }
     }
 
-    fn item(&mut self, container: Typed, index: Typed) -> Result<Typed> {
+    pub(super) fn item(&mut self, container: Typed, index: Typed) -> Result<Typed> {
         if let (Family::Struct, Some(name)) = (container.family(), index.as_text()) {
             return self.member(container, &Ident::with_quote('"', name));
         }
@@ -146,9 +146,9 @@ impl Binder<'_> {
     /// `array` with its items, and `value`, converted to a type that they share.
     fn with_element(&mut self, array: Typed, value: Typed, what: &str) -> Result<(Typed, Typed)> {
         let array = if let Some(alias) =
-            value.alias.filter(|alias| alias.is_oid() && array.is_open())
+            value.alias.filter(|alias| alias.has_own_input() && array.is_open())
         {
-            self.cast_to_alias(array, &array_of(DataType::Int64, Base::One), alias)?
+            self.cast_to_alias(array, &array_of(alias.held_as(), Base::One), alias)?
         } else if array.is_open() {
             let element = self.settle(value.clone())?.data_type;
             self.convert(

@@ -1,5 +1,5 @@
-//! The types that the catalogs are made of: `oid`, `name`, `"char"`, and `regclass` and its kin.
-//! Each is a `bigint` or a `text` with an [`Alias`], which lasts for as long as the value is
+//! The types that the catalogs are made of: `oid`, `name`, `"char"`, and `regclass` and its kin;
+//! also `json` and `uuid`. Each is a `bigint` or a `text` with an [`Alias`], which lasts for as long as the value is
 //! only passed on.
 
 use std::sync::Arc;
@@ -76,24 +76,34 @@ impl Binder<'_> {
         })
     }
 
-    /// Tells the client that `value`, if it is a parameter of no type yet, is an OID or an array
-    /// of them, as `model` is. Drivers refuse to send their OIDs as anything else.
-    pub(super) fn expect_oid(&mut self, value: &Typed, model: &DataType) {
+    /// Tells the client that `value`, if it is a parameter of no type yet, is of the type `alias`
+    /// or an array of it, as `model` is. Drivers refuse to send their OIDs as anything else.
+    fn expect(&mut self, value: &Typed, model: &DataType, alias: Alias) {
         if let (Openness::Parameter(index), Parameters::Types(inferred)) =
             (value.openness, &mut self.parameters)
         {
-            inferred[index].get_or_insert_with(|| shaped_like(model, DataType::UInt32));
+            inferred[index].get_or_insert_with(|| shaped_like(model, alias.as_parameter()));
         }
     }
 
-    /// Reads the open ones among `values` as OIDs, if they stand beside one.
-    pub(super) fn beside_oids(&mut self, values: Vec<Typed>) -> Result<Vec<Typed>> {
+    /// A parameter's value, with the alias that its type stands for.
+    pub(super) fn aliased_parameter(&mut self, value: &Typed) -> Result<Option<Typed>> {
+        let element = array_parts(&value.data_type).map_or(&value.data_type, |(own, _)| own);
+        let Some(alias) = Alias::of_parameter(element) else { return Ok(None) };
+        self.cast_to_alias(value.clone(), &types::canonical(&value.data_type), alias).map(Some)
+    }
+
+    /// Reads what is text among `values` as an OID or a UUID, if it stands beside one.
+    pub(super) fn beside_aliases(&mut self, values: Vec<Typed>) -> Result<Vec<Typed>> {
         let model = values.iter().find_map(|value| {
-            Some((value.alias.filter(|alias| alias.is_oid())?, value.data_type.clone()))
+            Some((value.alias.filter(|alias| alias.has_own_input())?, value.data_type.clone()))
         });
         let Some((alias, to)) = model else { return Ok(values) };
-        let read = |value: Typed| {
-            if value.is_open() { self.cast_to_alias(value, &to, alias) } else { Ok(value) }
+        let read = |value: Typed| match value.is_open()
+            || (alias == Alias::Uuid && value.data_type == to)
+        {
+            true => self.cast_to_alias(value, &to, alias),
+            false => Ok(value),
         };
         values.into_iter().map(read).collect()
     }
@@ -106,6 +116,11 @@ impl Binder<'_> {
         alias: Alias,
     ) -> Result<Typed> {
         let from = element_family(&value.data_type);
+        let cannot_cast = |value: &Typed| {
+            let message =
+                format!("cannot cast type {} to {}", value.type_name(), alias.pg_type().sql_name);
+            Error::new(SqlState::CANNOT_COERCE, message)
+        };
         let value = match alias {
             _ if value.alias == Some(alias) && value.data_type == *to => value,
             Alias::Reg(object) if from == Family::Text => {
@@ -120,34 +135,37 @@ impl Binder<'_> {
             }
             Alias::Oid | Alias::Reg(_) => {
                 if !matches!(from, Family::Null | Family::Integer | Family::Text) {
-                    let message = format!("cannot cast type {} to oid", value.type_name());
-                    return Err(Error::new(SqlState::CANNOT_COERCE, message));
+                    return Err(cannot_cast(&value));
                 }
-                self.expect_oid(&value, to);
+                self.expect(&value, to, alias);
                 let checked = self.convert(value, &shaped_like(to, DataType::UInt32))?;
                 self.convert(checked, to)?
+            }
+            Alias::Uuid if matches!(from, Family::Null | Family::Text | Family::Bytes) => {
+                self.expect(&value, to, alias);
+                let value = if from == Family::Bytes { value } else { self.convert(value, to)? };
+                let uuid = self.builtin(Function::Uuid, [value.clone()], to.clone());
+                match value.as_literal() {
+                    Some(_) => Typed::literal(self.constant(&uuid, "a UUID")?),
+                    None => uuid,
+                }
             }
             Alias::Char if *to == TEXT => {
                 let text = self.convert(value, to)?;
                 self.builtin(Function::Clip, [text, Typed::literal(1)], TEXT)
             }
             Alias::Json if *to == TEXT && value.family().is_nested() => self.as_json(value)?,
-            Alias::Json if *to == TEXT && from <= Family::Text => {
-                let text = self.require(value, to, "a cast to json")?;
+            Alias::Json if *to == TEXT && matches!(from, Family::Null | Family::Text) => {
+                let text = self.convert(value, to)?;
                 self.builtin(Function::CheckJson, [text], TEXT)
             }
-            Alias::Json => return Err(Error::unsupported("this cast to json")),
-            Alias::Char | Alias::Name => self.convert(value, to)?,
+            Alias::Json | Alias::Uuid => return Err(cannot_cast(&value)),
+            Alias::Varchar(Some(length)) if *to == TEXT => {
+                let text = self.convert(value, to)?;
+                self.builtin(Function::Clip, [text, Typed::literal(length)], TEXT)
+            }
+            Alias::Char | Alias::Name | Alias::Varchar(_) => self.convert(value, to)?,
         };
         Ok(value.aliased(Some(alias)))
-    }
-
-    /// `to_json`.
-    pub(super) fn as_json(&mut self, value: Typed) -> Result<Typed> {
-        if value.alias == Some(Alias::Json) && value.data_type == TEXT {
-            return Ok(value);
-        }
-        let value = self.shown(value).and_then(|value| self.settle(value))?;
-        Ok(self.builtin(Function::ToJson, [value], TEXT).aliased(Some(Alias::Json)))
     }
 }

@@ -126,6 +126,10 @@ impl Binder<'_> {
                 if *op == B::And { Operator::And } else { Operator::Or },
             )));
         }
+        if *op == B::Overlaps {
+            let periods = [self.row(left)?, self.row(right)?];
+            return self.overlaps(periods).map(Typed::boolean);
+        }
         if let Some(op) = comparison(op) {
             let (left, right) = (self.row(left)?, self.row(right)?);
             return self.compare_rows(left, op, right).map(Typed::boolean);
@@ -157,6 +161,10 @@ impl Binder<'_> {
             B::AtArrow => self.array_test(Function::Includes, left, right),
             B::ArrowAt => self.array_test(Function::Includes, right, left),
             B::PGOverlap => self.array_test(Function::Overlaps, left, right),
+            B::Arrow | B::HashArrow => self.json_item(&left, right, *op == B::HashArrow),
+            B::LongArrow | B::HashLongArrow => self
+                .json_item(&left, right, *op == B::HashLongArrow)
+                .map(|item| self.json_text(item)),
             B::BitwiseAnd => self.bitwise(left, Operator::BitwiseAnd, right),
             B::BitwiseOr => self.bitwise(left, Operator::BitwiseOr, right),
             // The optimizer makes 0 of `a # a`, even where `a` is NULL.
@@ -382,7 +390,7 @@ impl Binder<'_> {
         Ok(binary_expr(text.expr, Operator::RegexMatch, regex.expr))
     }
 
-    fn concatenate(&mut self, left: Typed, right: Typed) -> Result<Typed> {
+    pub(super) fn concatenate(&mut self, left: Typed, right: Typed) -> Result<Typed> {
         let either = |family| left.family() == family || right.family() == family;
         if either(Family::Array) {
             return self.concatenate_arrays(left, right);

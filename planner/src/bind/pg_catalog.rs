@@ -84,7 +84,7 @@ impl Binder<'_> {
         let attribute = |name: &str, data_type, alias| Attribute {
             name: name.to_owned(),
             type_oid: pg_type::oid_of(data_type, alias),
-            modifier: pg_type::modifier(data_type),
+            modifier: pg_type::modifier(data_type, alias),
         };
         if let Some(own) = CatalogSchema::named(schema).and_then(|own| Definition::find(own, name))
         {

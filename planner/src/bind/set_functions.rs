@@ -20,7 +20,10 @@ pub(super) const NAMES: &[&str] = &[
     "flatten",
     "generate_series",
     "generate_subscripts",
+    "json_array_elements",
+    "json_array_elements_text",
     "pg_get_keywords",
+    "regexp_matches",
     "regexp_split_to_table",
     "string_to_table",
     "unnest",
@@ -64,7 +67,28 @@ impl Binder<'_> {
                 let returns = types::array_of(record, Base::One);
                 Ok(self.builtin(Function::Numbered, [array.clone()], returns))
             }
+            ("json_array_elements", [json], _) => self.json_elements(json),
+            ("json_array_elements_text", [json], _) => {
+                let elements = self.json_elements(json)?;
+                Ok(self.builtin(Function::JsonText, [elements.clone()], elements.data_type))
+            }
             ("pg_get_keywords", [], _) => keywords(),
+            ("regexp_matches", [_, _] | [_, _, _], _) => {
+                let mut text = |index: usize| {
+                    self.require(
+                        args.get(index).cloned().unwrap_or_else(|| Typed::text("")),
+                        &types::TEXT,
+                        name,
+                    )
+                };
+                let (text, pattern, flags) = (text(0)?, text(1)?, text(2)?);
+                let returns = types::array_of(types::array_of(types::TEXT, Base::One), Base::One);
+                Ok(self.builtin(
+                    Function::AllGroups,
+                    [text, self.regex(pattern, Some(&flags)), flags],
+                    returns,
+                ))
+            }
             ("regexp_split_to_table", ..) => self.function("regexp_split_to_array", args),
             ("string_to_table", ..) => self.function("string_to_array", args),
             _ => Err(no_function(name, &args)),

@@ -51,7 +51,7 @@ fn resolve(sql: &ast::DataType) -> Result<DataType> {
         T::Bytea | T::Varbinary(_) | T::Binary(None) => types::BYTES,
         T::Date => DataType::Date32,
         T::Time(None | Some(6), zone) if !zoned(zone) => types::TIME,
-        T::Timestamp(None | Some(6), zone) => {
+        T::Timestamp(_, zone) => {
             if zoned(zone) {
                 types::timestamptz()
             } else {
@@ -61,11 +61,13 @@ fn resolve(sql: &ast::DataType) -> Result<DataType> {
         T::Interval { fields: None, precision: None } => types::INTERVAL,
         T::Array(
             ArrayElemTypeDef::SquareBracket(element, _) | ArrayElemTypeDef::AngleBracket(element),
-        ) if length(element).is_none() => types::array_of(resolve(element)?, Base::One),
+        ) if length(element).is_none() && places(element).is_none() => {
+            types::array_of(resolve(element)?, Base::One)
+        }
         T::Regclass => DataType::Int64,
-        T::JSON => TEXT,
+        T::JSON | T::Uuid => TEXT,
         T::Custom(name, modifiers) if modifiers.is_empty() => match plain(name).as_str() {
-            "text" | "varchar" | "bpchar" => TEXT,
+            "text" | "bpchar" => TEXT,
             "bool" => DataType::Boolean,
             "int2" => DataType::Int16,
             "int4" => DataType::Int32,
@@ -81,7 +83,7 @@ fn resolve(sql: &ast::DataType) -> Result<DataType> {
             "interval" => types::INTERVAL,
             "int2vector" => types::array_of(DataType::Int16, Base::Zero),
             "oidvector" => types::array_of(DataType::Int64, Base::Zero),
-            "money" | "inet" | "cidr" | "xml" | "timetz" | "jsonb" | "uuid" => {
+            "money" | "inet" | "cidr" | "xml" | "timetz" | "jsonb" => {
                 return Err(Error::unsupported(format_args!("the type {name}")));
             }
             other => Alias::named(other).map(Alias::held_as).ok_or_else(|| {
@@ -106,6 +108,14 @@ fn plain(name: &ast::ObjectName) -> String {
 fn alias(sql: &ast::DataType) -> Option<Alias> {
     match sql {
         ast::DataType::Regclass => Alias::named("regclass"),
+        ast::DataType::Varchar(_)
+        | ast::DataType::CharacterVarying(_)
+        | ast::DataType::CharVarying(_)
+        | ast::DataType::Char(_)
+        | ast::DataType::Character(_) => Some(Alias::Varchar(
+            length(sql).map(|length| i32::try_from(length).unwrap_or(i32::MAX)),
+        )),
+        ast::DataType::Uuid => Some(Alias::Uuid),
         ast::DataType::JSON => Some(Alias::Json),
         ast::DataType::Array(ArrayElemTypeDef::SquareBracket(element, _)) => alias(element),
         ast::DataType::Custom(name, _) => Alias::named(&plain(name).replace("vector", "")),
@@ -133,7 +143,38 @@ fn length(sql: &ast::DataType) -> Option<u64> {
     }
 }
 
+/// The decimal places to which a timestamp type rounds its seconds.
+fn places(sql: &ast::DataType) -> Option<i32> {
+    if let ast::DataType::Timestamp(Some(places @ ..6), _) = sql {
+        Some(*places as i32)
+    } else {
+        None
+    }
+}
+
 impl Binder<'_> {
+    /// `sql` as the integer type `to`, if it is a cast of text to `bit(n)`. That is how SQL reads
+    /// hex digits, and Kiri has no other use for bit strings.
+    pub(super) fn integer_of_bits(
+        &mut self,
+        sql: &ast::Expr,
+        to: &ast::DataType,
+    ) -> Result<Option<Typed>> {
+        let (expr, length) = match sql {
+            ast::Expr::Nested(inner) => return self.integer_of_bits(inner, to),
+            ast::Expr::Cast {
+                expr, data_type: ast::DataType::Bit(Some(length @ 1..=64)), ..
+            } => (expr, *length),
+            _ => return Ok(None),
+        };
+        let (text, to) = (self.expr(expr)?, resolve(to)?);
+        if text.family() != Family::Text || !matches!(to, DataType::Int32 | DataType::Int64) {
+            return Ok(None);
+        }
+        let args = [self.settle(text)?, Typed::literal(length as i32)];
+        Ok(Some(self.builtin(Function::Bits, args, to)))
+    }
+
     /// `CAST(value AS sql)`. With `or_null`, a value that cannot be cast gives NULL.
     pub(super) fn cast(
         &mut self,
@@ -154,7 +195,7 @@ impl Binder<'_> {
             value
         };
         if let Some(alias) = alias(sql) {
-            refuse([(or_null, "TRY_CAST to this type")])?;
+            refuse([(or_null && !matches!(alias, Alias::Varchar(_)), "TRY_CAST to this type")])?;
             return self.cast_to_alias(value, &to, alias);
         }
         let value = match () {
@@ -168,13 +209,10 @@ impl Binder<'_> {
             }
             () => self.convert(value, &to)?,
         };
-        Ok(match length(sql).filter(|_| value.family() == Family::Text) {
-            Some(length) => self.builtin(
-                Function::Clip,
-                [value, Typed::literal(i32::try_from(length).unwrap_or(i32::MAX))],
-                TEXT,
-            ),
-            None => value,
-        })
+        if let Some(places) = places(sql) {
+            let args = [value.clone(), Typed::literal(places)];
+            return Ok(self.builtin(Function::RoundInstant, args, value.data_type));
+        }
+        Ok(value)
     }
 }

@@ -1,8 +1,7 @@
-//! Functions that write or take apart SQL and JSON text.
+//! Functions that write or take apart SQL text, and splitting by a pattern.
 
-use kiri_common::{Error, Result, SqlState};
+use kiri_common::Result;
 use kiri_exec::Function;
-use kiri_exec::pg_type::Alias;
 use kiri_exec::types::{Base, Family, TEXT, array_of};
 
 use super::{Binder, Typed};
@@ -48,19 +47,6 @@ impl Binder<'_> {
                 let text = self.require(text.clone(), &TEXT, name)?;
                 let pattern = self.require(pattern.clone(), &TEXT, name)?;
                 self.builtin(Function::Split, [text, self.regex(pattern, flags.first())], texts)
-            }
-            ("to_json" | "array_to_json", [value]) => self.as_json(value.clone())?,
-            ("json_build_object", []) => Typed::text("{}").aliased(Some(Alias::Json)),
-            ("json_build_object", _) => {
-                let (pairs, []) = args.as_chunks() else {
-                    let message = "argument list must have even number of elements";
-                    return Err(Error::new(SqlState::INVALID_PARAMETER_VALUE, message));
-                };
-                let mut all = Vec::new();
-                for [key, value] in pairs {
-                    all.extend([self.convert(key.clone(), &TEXT)?, self.as_json(value.clone())?]);
-                }
-                self.builtin(Function::JsonObject, all, TEXT).aliased(Some(Alias::Json))
             }
             _ => return Ok(None),
         }))

@@ -10,6 +10,7 @@ use datafusion::functions_table::generate_series::GenerateSeriesFunc;
 use datafusion::logical_expr::{Expr, LogicalPlan, Unnest};
 use kiri_common::{Error, Result, SqlState};
 use kiri_exec::Function;
+use kiri_exec::calendar::Zone;
 use kiri_exec::types::{self, Base, Family, array_parts};
 
 use super::call::no_function;
@@ -78,7 +79,19 @@ fn element_type(name: &str, array: &Typed) -> Result<DataType> {
     array_parts(&array.data_type).map(|(element, _)| element.clone()).ok_or_else(error)
 }
 
+/// Whether a series is of timestamps with time zone, as one of dates is.
+fn is_zoned(start: &Typed, stop: &Typed) -> bool {
+    let families = [start.family(), stop.family()];
+    families.contains(&Family::TimestampTz)
+        || (families.contains(&Family::Date) && !families.contains(&Family::Timestamp))
+}
+
 impl Binder<'_> {
+    /// Whether the steps of a series depend on the session's zone, of which DataFusion knows nothing.
+    pub(super) fn is_local_series(&self, args: &[Typed]) -> bool {
+        matches!(args, [start, stop, _] if is_zoned(start, stop)) && self.settings.zone != Zone::UTC
+    }
+
     /// A set-returning call in the select list.
     pub(super) fn expansion(&mut self, name: &str, args: Vec<Typed>) -> Result<Typed> {
         let clause = self.frame()?.clause;
@@ -113,11 +126,7 @@ impl Binder<'_> {
         if let [start, stop, step] = &args[..]
             && (start.family().is_instant() || stop.family().is_instant())
         {
-            let zoned = start.family() != Family::Timestamp && stop.family() != Family::Timestamp;
-            if zoned && self.settings.zone != kiri_exec::calendar::Zone::UTC {
-                return Err(Error::unsupported("a series of dates in a time zone other than UTC")
-                    .hint("Cast the bounds to timestamp."));
-            }
+            let zoned = is_zoned(start, stop);
             let fine = DataType::Timestamp(arrow::datatypes::TimeUnit::Nanosecond, None);
             let args = vec![
                 self.require(start.clone(), &fine, "generate_series")?,
@@ -143,6 +152,19 @@ impl Binder<'_> {
     }
 
     pub(super) fn series_array(&mut self, args: Vec<Typed>) -> Result<Typed> {
+        if self.is_local_series(&args) {
+            let wanted = [types::timestamptz(), types::timestamptz(), types::INTERVAL];
+            let args = args
+                .into_iter()
+                .zip(&wanted)
+                .map(|(arg, to)| self.require(arg, to, "generate_series"));
+            let args = args.collect::<Result<Vec<_>>>()?;
+            return Ok(self.builtin(
+                Function::Series,
+                args,
+                types::array_of(types::timestamptz(), Base::One),
+            ));
+        }
         let (args, data_type) = self.series_arguments(args)?;
         let series = self.stock("generate_series", args)?;
         self.convert(series, &types::array_of(data_type, Base::One))

@@ -119,6 +119,7 @@ fn binary(wire: &Type, bytes: &[u8]) -> Result<ScalarValue> {
             [0] => String::new(),
             byte => text(&byte)?.into(),
         })),
+        Type::UUID => V::LargeUtf8(Some(uuid::Uuid::from_bytes(reader.array()?).to_string())),
         Type::BYTEA => V::Binary(Some(reader.rest().into())),
         Type::DATE => match reader.i32()? {
             days @ FIRST_DAY..=LAST_DAY => V::Date32(Some(days + EPOCH_DAYS)),

@@ -3,9 +3,9 @@
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{
-    ArrowPrimitiveType, DataType, Date32Type, Float32Type, Float64Type, Int16Type, Int32Type,
-    Int64Type, IntervalMonthDayNanoType, Time64MicrosecondType, TimeUnit, TimestampMicrosecondType,
-    TimestampNanosecondType,
+    ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int16Type,
+    Int32Type, Int64Type, IntervalMonthDayNanoType, Time64MicrosecondType, TimeUnit,
+    TimestampMicrosecondType, TimestampNanosecondType,
 };
 use bytes::{BufMut, BytesMut};
 use kiri_common::{Error, Result, SqlState};
@@ -19,6 +19,7 @@ use super::types::{EPOCH_DAYS, EPOCH_MICROS, Format, aliased_type};
 
 /// A batch can print far larger than it is, since its rows may share one long string.
 const CHUNK_BYTES: usize = 1 << 20;
+const TYPICAL_VALUE_BYTES: usize = 20;
 
 type WriteValue<'a> = Box<dyn FnMut(usize, &mut BytesMut) + 'a>;
 
@@ -33,7 +34,9 @@ pub fn encode_rows(
         Column::new(array, Alias::of(field), Format::at(formats, index), zone)
     });
     let mut columns = columns.collect::<Result<Vec<_>>>()?;
-    let (mut out, mut rows) = (BytesMut::new(), 0);
+    let guess = batch.num_rows() * (8 + columns.len() * TYPICAL_VALUE_BYTES);
+    let (mut out, mut rows) =
+        (BytesMut::with_capacity(guess.min(CHUNK_BYTES + CHUNK_BYTES / 16)), 0);
     while rows < batch.num_rows() && out.len() < CHUNK_BYTES {
         out.put_u8(b'D');
         let start = out.len();
@@ -124,9 +127,19 @@ fn binary(array: &ArrayRef, alias: Option<Alias>, zone: Zone) -> Result<WriteVal
         DataType::Utf8View if alias == Some(Alias::Char) => {
             through_text(array, zone, |text, out| out.put_u8(text.bytes().next().unwrap_or(0)))?
         }
+        DataType::Utf8View if alias == Some(Alias::Uuid) => {
+            through_text(array, zone, |text, out| {
+                out.extend_from_slice(uuid::Uuid::try_parse(text).unwrap_or_default().as_bytes())
+            })?
+        }
         DataType::Int64 => each::<Int64Type>(array, BytesMut::put_i64),
         DataType::Float32 => each::<Float32Type>(array, BytesMut::put_f32),
         DataType::Float64 => each::<Float64Type>(array, BytesMut::put_f64),
+        &DataType::Decimal128(_, scale @ 0..) => {
+            each::<Decimal128Type>(array, move |out, value| {
+                numeric::encode_scaled(value, scale.unsigned_abs(), out)
+            })
+        }
         DataType::Decimal128(..) | DataType::Decimal256(..) => {
             through_text(array, zone, numeric::encode)?
         }

@@ -42,6 +42,31 @@ pub fn encode(text: &str, out: &mut BytesMut) {
     digits[start..end].iter().for_each(|digit| out.put_u16(*digit));
 }
 
+/// [`encode`] for `value` divided by ten to the power `scale`, without going through text.
+pub fn encode_scaled(value: i128, scale: u8, out: &mut BytesMut) {
+    // The digits are filled in from the last, which has what is left of the decimal places.
+    let (mut digits, mut start) = ([0u16; MAX_DIGITS], MAX_DIGITS);
+    let (mut rest, mut unit) =
+        (value.unsigned_abs(), [10_000, 10, 100, 1000][usize::from(scale % 4)]);
+    while rest > 0 {
+        let (quotient, remainder) = match u64::try_from(rest) {
+            Ok(short) if unit == 10_000 => (u128::from(short / 10_000), (short % 10_000) as u16),
+            Ok(short) => (u128::from(short / u64::from(unit)), (short % u64::from(unit)) as u16),
+            Err(_) => (rest / u128::from(unit), (rest % u128::from(unit)) as u16),
+        };
+        start -= 1;
+        digits[start] = remainder * (10_000 / unit);
+        (rest, unit) = (quotient, 10_000u16);
+    }
+    let end = digits.iter().rposition(|digit| *digit != 0).map_or(start, |last| last + 1);
+    let weight = (MAX_DIGITS - start) as i16 - i16::from(scale.div_ceil(4)) - 1;
+    out.put_u16((end - start) as u16);
+    out.put_i16(if value == 0 { 0 } else { weight });
+    out.put_u16(if value < 0 { NEGATIVE } else { POSITIVE });
+    out.put_u16(scale.into());
+    digits[start..end].iter().for_each(|digit| out.put_u16(*digit));
+}
+
 pub fn decode(value: &mut Reader) -> Result<String> {
     let (count, weight, sign, scale) =
         (value.u16()?, i32::from(value.i16()?), value.u16()?, value.u16()?);
@@ -92,6 +117,29 @@ mod tests {
         assert_eq!(encoded("-12345.670"), words(&[3, 1, NEGATIVE, 3, 1, 2345, 6700]));
         assert_eq!(encoded("0.00001"), words(&[1, -2i16 as u16, POSITIVE, 5, 1000]));
         assert_eq!(encoded("0.00"), words(&[0, 0, POSITIVE, 2]));
+    }
+
+    #[test]
+    fn scaled_values_are_encoded_as_their_text() {
+        for value in [
+            0,
+            1,
+            -7,
+            10_000,
+            120_000_000,
+            -1_234_567,
+            i128::from(u64::MAX) + 1,
+            10_i128.pow(38) - 1,
+        ] {
+            for scale in 0..=38 {
+                let digits = format!("{:01$}", value.unsigned_abs(), scale + 1);
+                let (whole, fraction) = digits.split_at(digits.len() - scale);
+                let text = format!("{}{whole}.{fraction}", if value < 0 { "-" } else { "" });
+                let mut direct = BytesMut::new();
+                encode_scaled(value, scale as u8, &mut direct);
+                assert_eq!(direct, encoded(&text), "{text}");
+            }
+        }
     }
 
     #[test]

@@ -2,7 +2,6 @@
 
 use arrow::datatypes::{DataType, Field};
 use kiri_exec::calendar::MICROS_PER_DAY;
-pub use kiri_exec::pg_type::modifier;
 use kiri_exec::pg_type::{self, Alias};
 use kiri_exec::types::{self, Base};
 use postgres_types::{Kind, Type};
@@ -48,7 +47,8 @@ pub fn data_type(wire: &Type) -> Option<DataType> {
         Type::INT2 => DataType::Int16,
         Type::INT4 => DataType::Int32,
         Type::INT8 => DataType::Int64,
-        Type::OID => DataType::UInt32,
+        Type::OID => Alias::Oid.as_parameter(),
+        Type::UUID => Alias::Uuid.as_parameter(),
         Type::FLOAT4 => DataType::Float32,
         Type::FLOAT8 => DataType::Float64,
         Type::NUMERIC => types::NUMERIC,
@@ -71,4 +71,9 @@ pub fn size(wire: &Type) -> i16 {
         Some((found, false)) => found.length,
         _ => -1,
     }
+}
+
+/// `pg_attribute.atttypmod` for a column of a result.
+pub fn modifier(field: &Field) -> i32 {
+    pg_type::modifier(field.data_type(), Alias::of(field))
 }
