@@ -148,20 +148,27 @@ impl Alias {
         if self.is_oid() { DataType::Int64 } else { types::TEXT }
     }
 
-    pub fn of(field: &Field) -> Option<Self> {
-        let spelled = field.metadata().get(METADATA_KEY)?;
-        match spelled.strip_prefix("varchar ") {
-            Some(length) => Some(Self::Varchar(length.parse().ok())),
-            None => Self::named(spelled),
+    /// As it is stored.
+    pub fn spelling(self) -> String {
+        match self {
+            Self::Varchar(Some(length)) => format!("varchar({length})"),
+            _ => self.pg_type().name.to_owned(),
         }
     }
 
+    pub fn from_spelling(text: &str) -> Option<Self> {
+        match text.strip_prefix("varchar(") {
+            Some(length) => Some(Self::Varchar(Some(length.strip_suffix(')')?.parse().ok()?))),
+            None => Self::named(text),
+        }
+    }
+
+    pub fn of(field: &Field) -> Option<Self> {
+        Self::from_spelling(field.metadata().get(METADATA_KEY)?)
+    }
+
     pub fn mark(self, field: Field) -> Field {
-        let spelled = match self {
-            Self::Varchar(Some(length)) => format!("varchar {length}"),
-            _ => self.pg_type().name.to_owned(),
-        };
-        field.with_metadata(HashMap::from([(METADATA_KEY.into(), spelled)]))
+        field.with_metadata(HashMap::from([(METADATA_KEY.into(), self.spelling())]))
     }
 }
 

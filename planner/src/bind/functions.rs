@@ -211,7 +211,7 @@ impl Binder<'_> {
             }
             ("asin", [_], _) => double(self, Function::Asin, args)?,
             ("acos", [_], _) => double(self, Function::Acos, args)?,
-            ("width_bucket", [value, low, high, count]) => {
+            ("width_bucket", [value, low, high, count], _) => {
                 let bounds = [value, low, high];
                 let is_exact = bounds.iter().all(|own| own.family() != Family::Float)
                     && bounds.iter().any(|own| own.family() != Family::Integer);

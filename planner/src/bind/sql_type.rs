@@ -105,7 +105,7 @@ fn plain(name: &ast::ObjectName) -> String {
     name.trim_start_matches("pg_catalog.").to_owned()
 }
 
-fn alias(sql: &ast::DataType) -> Option<Alias> {
+pub(super) fn alias(sql: &ast::DataType) -> Option<Alias> {
     match sql {
         ast::DataType::Regclass => Alias::named("regclass"),
         ast::DataType::Varchar(_)
