@@ -49,7 +49,7 @@ impl Output {
     pub fn row_description(&mut self, schema: &Schema, formats: &[Format]) {
         let fields = schema.fields().iter().enumerate().map(|(column, field)| {
             let wire = types::field_type(field);
-            let (size, modifier) = (types::size(&wire), types::modifier(field.data_type()));
+            let (size, modifier) = (types::size(&wire), types::modifier(field));
             let format = Format::at(formats, column) as i16;
             FieldDescription::new(
                 without_nul(field.name()),
