@@ -5,6 +5,7 @@
 //! Readers are blocking iterators over one piece of one file, and need a Tokio runtime only to
 //! wait on `object_store`.
 
+mod bitmaps;
 mod cache;
 mod files;
 mod format;
@@ -12,6 +13,7 @@ mod hbase;
 mod json;
 mod parquet;
 mod plugin;
+mod predicate;
 mod scan;
 mod statistics;
 mod storage;
@@ -19,15 +21,22 @@ mod stored;
 mod table;
 mod text;
 mod view;
-mod writes;
 
+pub use bitmaps::{Bitmaps, Formula};
 pub use files::{Entry, Workspace};
 pub use hbase::{HBaseColumn, HBaseScan, HBaseScanExec, HBaseScanSpec, HBaseSource, HBaseTable};
 pub use plugin::{FileConfig, HBaseConfig, PluginConfig, PluginSchema, WorkspaceConfig};
-pub use scan::{FileScan, ScanColumn, ScanExec, ScanSpec};
-pub use statistics::Distribution;
+pub use predicate::{Evaluator, Predicate};
+pub use scan::{
+    Advice, BitTest, BitmapSource, FileScan, LayoutUse, Observation, ScanColumn, ScanExec,
+    ScanHook, ScanSpec, Shortcut, Wanted, Watch, compact,
+};
+pub use statistics::{Distribution, stable_hash};
 pub use storage::Storage;
-pub use stored::{NewTable, WriteSpec, WriterExec};
-pub use table::{Source, Table, TableColumn, TableRef};
+pub use stored::{
+    ColumnChange, Draft, Intent, Layout, LayoutPredicate, Manifest, Mark, NewColumn, Snapshot,
+    SortKey, StoredColumn, StoredFile, TEMPORARY_PREFIX, Target, Write, WriteSpec, WriterExec,
+    Writes,
+};
+pub use table::{Source, Table, TableColumn, TableFile, TableRef};
 pub use view::View;
-pub use writes::{Mark, Writes};

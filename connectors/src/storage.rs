@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, Weak};
 
 use kiri_common::{Error, Result, SqlState};
 use object_store::ObjectStore;
 use object_store::local::LocalFileSystem;
 
-use crate::PluginConfig;
 use crate::cache::FileCache;
 use crate::hbase::Clusters;
+use crate::{PluginConfig, ScanHook};
 
 /// A root folder, and what is remembered about the files below it.
 #[derive(Debug)]
@@ -21,6 +21,7 @@ pub struct Storage {
     pub(crate) cache: FileCache,
     pub(crate) clusters: Clusters,
     pub(crate) initial_plugins: BTreeMap<String, PluginConfig>,
+    hook: OnceLock<Weak<dyn ScanHook>>,
 }
 
 impl Storage {
@@ -48,6 +49,7 @@ impl Storage {
             store: Arc::new(store),
             cache: FileCache::default(),
             clusters: Clusters::default(),
+            hook: OnceLock::new(),
             initial_plugins: crate::plugin::initial(plugins)?,
         };
         // Plugins that cannot be read stop the start, not each statement.
@@ -59,7 +61,16 @@ impl Storage {
         &self.root
     }
 
-    pub(crate) fn data_dir(&self) -> &Path {
+    /// Has `hook` told of scans and commits for as long as it lives.
+    pub fn set_hook(&self, hook: Weak<dyn ScanHook>) {
+        self.hook.get_or_init(|| hook);
+    }
+
+    pub(crate) fn hook(&self) -> Option<Arc<dyn ScanHook>> {
+        self.hook.get()?.upgrade()
+    }
+
+    pub fn data_dir(&self) -> &Path {
         &self.data_dir
     }
 }

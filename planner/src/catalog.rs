@@ -1,5 +1,6 @@
 //! Schemas, how a dotted name finds its place in them, and the tables that list them.
 
+use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
@@ -9,11 +10,13 @@ use arrow::array::{
 use datafusion::sql::sqlparser::ast::Ident;
 use kiri_common::options::{self, Scope};
 use kiri_common::{Error, Result, SqlState};
-use kiri_connectors::{Entry, PluginSchema, Storage, Workspace};
+use kiri_connectors::{Entry, PluginSchema, Storage, Target, Workspace};
 
 use crate::Context;
 use crate::pg_catalog::CatalogSchema;
-use crate::syntax::folded;
+use crate::syntax::{CreateTable, folded};
+
+pub const TEMPORARY_SCHEMA: &str = "pg_temp";
 
 const SYS_TABLES: [&str; 5] = ["drillbits", "memory", "options", "profiles", "version"];
 
@@ -123,6 +126,68 @@ pub fn writable(name: &[Ident], context: &Context) -> Result<(Workspace, String)
     }
 }
 
+/// The temporary table that `name` means, if it means one. These hide all others.
+pub fn temporary(name: &[Ident], context: &Context) -> Option<Target> {
+    let name = match name {
+        [.., schema, name] if folded(schema) == TEMPORARY_SCHEMA => Some(folded(name)),
+        [bare] => Some(folded(bare)).filter(|name| context.writes.has_temporary(name)),
+        _ => None,
+    };
+    name.map(Target::Temporary)
+}
+
+/// The table that `name` means to a statement that may leave it unchanged.
+pub fn readable_target(name: &[Ident], context: &Context) -> Result<Target> {
+    if let Some(target) = temporary(name, context) {
+        return Ok(target);
+    }
+    let on_path = candidates(name, context.options.text(options::SEARCH_PATH), &context.storage)?.into_iter();
+    let mut targets: Vec<_> = on_path
+        .map_while(|(schema, path)| {
+            if let Schema::Files(workspace) = schema {
+                Some(Target::Lasting(workspace, path))
+            } else {
+                None
+            }
+        })
+        .collect();
+    // The one that a query would read.
+    match targets.iter().position(|target| context.writes.is_taken(target).unwrap_or(true)) {
+        _ if targets.is_empty() => {
+            writable(name, context).map(|(workspace, path)| Target::Lasting(workspace, path))
+        }
+        found => Ok(targets.swap_remove(found.unwrap_or(0))),
+    }
+}
+
+/// The table that a statement which changes `name` changes.
+pub fn target(name: &[Ident], context: &Context) -> Result<Target> {
+    match readable_target(name, context)? {
+        Target::Lasting(workspace, _) if !context.storage.is_writable(workspace)? => {
+            Err(Error::new(
+                SqlState::INSUFFICIENT_PRIVILEGE,
+                format!("permission denied: the workspace {} is not writable", workspace.name()),
+            ))
+        }
+        target => Ok(target),
+    }
+}
+
+/// The table that `create` makes.
+pub fn new_target(create: &CreateTable, context: &Context) -> Result<Target> {
+    match (&create.name[..], temporary(&create.name, context)) {
+        ([_, _, ..], Some(target)) => Ok(target),
+        ([bare], _) if create.is_temporary => Ok(Target::Temporary(folded(bare))),
+        _ if create.is_temporary => Err(Error::new(
+            SqlState::INVALID_TABLE_DEFINITION,
+            "cannot create temporary relation in non-temporary schema",
+        )),
+        (name, _) => {
+            writable(name, context).map(|(workspace, path)| Target::Lasting(workspace, path))
+        }
+    }
+}
+
 pub fn texts<T: AsRef<str>>(values: impl IntoIterator<Item = T>) -> ArrayRef {
     Arc::new(StringViewArray::from_iter_values(values))
 }
@@ -135,6 +200,9 @@ pub fn rows<const N: usize>(columns: [(&str, ArrayRef); N]) -> Result<RecordBatc
 
 pub fn sys_table(name: &str, context: &Context) -> Result<Option<RecordBatch>> {
     match name.to_ascii_lowercase().as_str() {
+        name if kiri_layout::TABLES.contains(&name) => {
+            context.layouts.sys_table(name, &context.options)
+        }
         "options" => sys_options(context).map(Some),
         "version" => rows([("version", texts([env!("CARGO_PKG_VERSION")]))]).map(Some),
         other => context.server.table("sys", other, context),
@@ -191,7 +259,10 @@ pub fn table_names(schema: Schema, context: &Context) -> Result<Vec<String>> {
     let workspace = match schema {
         Schema::Files(workspace) => workspace,
         Schema::HBase(plugin) => return context.storage.hbase_tables(plugin, &context.activity),
-        Schema::Sys => return Ok(SYS_TABLES.map(String::from).to_vec()),
+        Schema::Sys => {
+            let names = SYS_TABLES.into_iter().chain(kiri_layout::TABLES).map(String::from);
+            return Ok(Vec::from_iter(names.collect::<BTreeSet<_>>()));
+        }
         Schema::Catalog(schema) => return Ok(schema.table_names()),
     };
     let mut names: Vec<_> = context

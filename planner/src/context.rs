@@ -8,6 +8,7 @@ use datafusion::execution::runtime_env::RuntimeEnv;
 use kiri_common::options::Overrides;
 use kiri_common::{Activity, Options};
 use kiri_connectors::{Storage, Writes};
+use kiri_layout::Layouts;
 
 use crate::live::Server;
 
@@ -16,6 +17,7 @@ pub struct Context {
     pub storage: Arc<Storage>,
     /// The session's temporary tables, and what its transaction has written so far.
     pub writes: Writes,
+    pub layouts: Arc<Layouts>,
     pub server: Arc<dyn Server>,
     pub runtime: Arc<RuntimeEnv>,
     pub activity: Arc<Activity>,

@@ -15,7 +15,7 @@ pub mod pg_catalog;
 mod physical;
 pub mod syntax;
 
-pub use bind::{Binder, Bound};
+pub use bind::{Binder, Bound, column_position, column_positions, declared_layout};
 pub use context::{Context, Parameters};
 use datafusion::catalog::TableProvider;
 use datafusion::datasource::DefaultTableSource;

@@ -23,7 +23,8 @@ pub fn serve(config: Config) -> Result<()> {
     let host = address(&config.host)?;
     let gate = Arc::new(Gate::open(Users::new(&config.engine.data_dir), tls(&config)?, host)?);
     let engine = Engine::open(config.engine)?;
-    let _profiles = engine.last_profiles();
+    let _closing = engine.closing();
+    engine.start_upkeep();
     // Apart from the engine's threads, so that a heavy query cannot delay a login or a cancel.
     let runtime = Builder::new_multi_thread()
         .thread_name("kiri-socket")

@@ -37,6 +37,25 @@ options! {
     PROFILE_CAPACITY: u64 = "exec.query_profile.capacity", Integer(1, 100_000), "1000", All,
         "How many finished profiles are kept. Only the system's value counts.";
 
+    LAYOUT_ENABLED: bool = "layout.enabled", Bool, "true", All,
+        "Scans use the bits of a table's layout, and record what their filters do. Answers are the same either way.";
+    LAYOUT_BACKGROUND: bool = "layout.background", Bool, "true", All,
+        "The server chooses layouts, builds them and merges small files by itself. Only the system's value counts.";
+    LAYOUT_BLOCK_ROWS: u64 = "layout.block_rows", Integer(16, 1 << 17), "8192", All,
+        "The rows in a page of a sorted table. The advisor takes about log2 of a table's number of pages as its number of predicates.";
+    LAYOUT_CACHE_SIZE: u64 = "layout.cache_size", Bytes(0, MAX), "1GB", All,
+        "The most that bitmaps of Parquet files which Kiri did not write may take in the data directory.";
+    LAYOUT_LAST_STAGE: String = "layout.last_stage", Choice(&["sort", "bits", "register"]), "sort", All,
+        "How far OPTIMIZE TABLE and the background work take a layout. Stopping at bits spares the rewrite.";
+    LAYOUT_MIN_INTERVAL: u64 = "layout.min_interval", Duration, "1h", All,
+        "The advisor leaves a table's layout alone for this long after a change.";
+    LAYOUT_PAYBACK: f64 = "layout.payback_scans", Float(0.0), "20", All,
+        "What a rewrite costs, in whole scans of the table. The advisor waits until a new layout would have saved this much.";
+    LAYOUT_QUIET_TIME: u64 = "layout.quiet_time", Duration, "1min", All,
+        "Background work leaves a table alone until nobody has written to it for this long.";
+    LAYOUT_RESORT_SHARE: f64 = "layout.resort_share", Float(0.0), "0.1", All,
+        "Background work sorts a partition again when more than this share of its rows is out of order.";
+
     BROADCAST_FACTOR: f64 = "planner.broadcast_factor", Float(0.0), "1", All,
         "Multiplies the cost of a broadcast; a smaller factor makes one likelier.";
     BROADCAST_THRESHOLD: u64 = "planner.broadcast_threshold", Integer(0, MAX), "10000000", All,

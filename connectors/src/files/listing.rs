@@ -12,7 +12,7 @@ use kiri_common::{Activity, Error, Result, SqlState};
 use super::{DataFile, Place, Workspace};
 use crate::Storage;
 use crate::format::Format;
-use crate::stored::Snapshot;
+use crate::stored::{Seen, Snapshot};
 use crate::view::VIEW_SUFFIX;
 
 /// A file of a table.
@@ -26,6 +26,9 @@ pub struct Found {
     /// Whether the path named this very file.
     pub named: bool,
 }
+
+/// Says what a folder is to the session that lists it.
+pub type Sight<'a> = &'a dyn Fn(&Place) -> Result<Seen>;
 
 /// A name in a folder.
 #[derive(Debug)]
@@ -101,16 +104,25 @@ impl Storage {
         &self,
         workspace: Workspace,
         path: &str,
+        sight: Sight,
         activity: &Activity,
     ) -> Result<Option<Vec<Found>>> {
         let mut walk = Walk {
             storage: self,
+            sight,
             activity,
             found: Vec::new(),
             folders: Vec::new(),
             ancestors: Vec::new(),
         };
         let place = self.place(workspace, path)?;
+        match sight(&place)? {
+            Seen::Table(snapshot) => {
+                return walk.stored(&place, &snapshot, |_| true).map(|()| Some(walk.found));
+            }
+            Seen::Dropped => return Ok(None),
+            Seen::Other => {}
+        }
         // A name that exists is taken literally, whatever characters it holds.
         match place.metadata()? {
             Some(metadata) if metadata.is_dir() => walk.folder(&place, &[])?,
@@ -186,6 +198,7 @@ fn read_folder(folder: &Place) -> Result<Vec<Entry>> {
 
 struct Walk<'a> {
     storage: &'a Storage,
+    sight: Sight<'a>,
     activity: &'a Activity,
     found: Vec<Found>,
     folders: Vec<String>,
@@ -202,22 +215,14 @@ impl Walk<'_> {
         }
         let wanted = |name: &str| patterns.first().is_none_or(|pattern| pattern.is_match(name));
         let rest = patterns.get(1..).unwrap_or_default();
-        let snapshot = Snapshot::pin(self.storage, folder)?;
-        let entries = read_folder(folder);
-        if snapshot.as_ref().is_some_and(|snapshot| !snapshot.is_at(folder)) {
-            let message =
-                format!("table \"/{}\" was dropped while it was being opened", folder.path);
-            return Err(Error::new(SqlState::SERIALIZATION_FAILURE, message)
-                .hint("Run the statement again."));
+        match (self.sight)(folder)? {
+            Seen::Table(snapshot) if rest.is_empty() => {
+                return self.stored(folder, &snapshot, wanted);
+            }
+            Seen::Table(_) | Seen::Dropped => return Ok(()),
+            Seen::Other => {}
         }
-        let entries = entries?;
-        if let Some(snapshot) = snapshot {
-            return if rest.is_empty() {
-                self.stored(folder, &snapshot, &entries, wanted)
-            } else {
-                Ok(())
-            };
-        }
+        let entries = read_folder(folder)?;
         self.ancestors.push(folder.real.clone());
         for entry in entries {
             if is_hidden(&entry.name) || entry.name.ends_with(VIEW_SUFFIX) || !wanted(&entry.name) {
@@ -247,35 +252,33 @@ impl Walk<'_> {
         &mut self,
         folder: &Place,
         snapshot: &Arc<Snapshot>,
-        entries: &[Entry],
         wanted: impl Fn(&str) -> bool,
     ) -> Result<()> {
+        let entries = snapshot.is_committed().then(|| read_folder(folder)).transpose();
+        // Of a table that was dropped meanwhile, the files are found in the trash.
+        let entries =
+            if snapshot.is_in_place() { entries?.unwrap_or_default() } else { Vec::new() };
+        let manifest = &snapshot.manifest;
         let mut foreign: Vec<bool> = entries.iter().map(|entry| !is_hidden(&entry.name)).collect();
-        let trash = self.storage.location(&snapshot.trash(folder));
-        for (index, listed) in snapshot.manifest.files.iter().enumerate() {
-            let place = folder.plain_child(&listed.name);
-            let position = entries.binary_search_by(|entry| entry.name.cmp(&listed.name)).ok();
-            let intact = |at: &usize| {
-                entries[*at].metadata.is_file() && entries[*at].metadata.len() == listed.bytes
-            };
-            let Some(position) = position.filter(intact) else {
-                let message =
-                    format!("file \"/{}\" of a stored table is missing or was changed", place.path);
-                return Err(Error::new(SqlState::DATA_CORRUPTED, message)
-                    .hint("Restore the file, or drop the table."));
-            };
-            foreign[position] = false;
+        let position = |name| entries.binary_search_by(|entry| entry.name.cmp(name)).ok();
+        for (index, listed) in manifest.files.iter().enumerate() {
+            let position = position(&listed.name).inspect(|position| foreign[*position] = false);
+            let seen = position.map(|position| &entries[position].metadata);
+            let mut file = snapshot.data_file(self.storage, listed, seen)?;
             if wanted(&listed.name) {
-                let mut file = self.storage.data_file(&place, &entries[position].metadata);
-                file.fallback = Some(format!("{trash}/{}", listed.name));
-                let stored = Some((Arc::clone(snapshot), index));
-                self.found.push(Found {
-                    file,
-                    folders: self.folders.clone(),
-                    stored,
-                    named: false,
-                });
+                file.path = folder.plain_child(&listed.name).path;
+                let (folders, stored) = (self.folders.clone(), Some((Arc::clone(snapshot), index)));
+                self.found.push(Found { file, folders, stored, named: false });
             }
+        }
+        manifest
+            .replaced
+            .iter()
+            .filter_map(position)
+            .for_each(|position| foreign[position] = false);
+        // Files that a later commit brought, or that a draft has dropped, are not foreign.
+        if !foreign.contains(&true) || !snapshot.is_newest() || snapshot.is_draft {
+            return Ok(());
         }
         for (entry, _) in entries.iter().zip(foreign).filter(|(_, foreign)| *foreign) {
             self.activity.notice(format!(

@@ -5,10 +5,12 @@ mod reader;
 mod window;
 mod workspace;
 
+use std::fmt;
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
+use std::sync::Arc;
 
-pub use listing::{Entry, Found, is_glob, is_hidden};
+pub use listing::{Entry, Found, Sight, is_glob, is_hidden};
 pub use reader::{Compression, FileReader};
 use serde::{Deserialize, Serialize};
 pub use window::Window;
@@ -21,8 +23,8 @@ pub struct DataFile {
     pub path: String,
     /// The same with links resolved.
     pub location: String,
-    /// Where the file will be if its table is dropped while we read.
-    pub fallback: Option<String>,
+    /// The folders to which a commit or a DROP may move the file while we read, in order.
+    pub elsewhere: Arc<[String]>,
     pub identity: Identity,
 }
 
@@ -63,6 +65,12 @@ impl Identity {
         const TICK_NANOS: u64 = 20_000_000;
         let now = chrono::Utc::now().timestamp_nanos_opt();
         now.is_none_or(|now| now.abs_diff(self.changed_nanos) > TICK_NANOS)
+    }
+}
+
+impl fmt::Display for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {} {} {}", self.size, self.modified_nanos, self.changed_nanos, self.inode)
     }
 }
 

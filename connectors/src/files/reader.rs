@@ -56,6 +56,20 @@ enum Payload {
     Remote(Arc<dyn ObjectStore>, Path),
 }
 
+impl Payload {
+    fn open(storage: &Storage, location: &str) -> io::Result<Self> {
+        // The files of temporary tables lie outside the root.
+        if location.starts_with('/') {
+            return File::open(location).map(Self::Local);
+        }
+        let path = Path::parse(location).map_err(io::Error::other)?;
+        Ok(match wait_briefly(storage.store.get_opts(&path, GetOptions::default()))?.payload {
+            GetResultPayload::File(handle, _) => Self::Local(handle),
+            GetResultPayload::Stream(_) => Self::Remote(Arc::clone(&storage.store), path),
+        })
+    }
+}
+
 /// The local store does its work on the blocking pool, so waiting for it holds up no task that
 /// it needs. Handing this thread's tasks to another first would cost more than the call.
 fn wait_briefly<T>(future: impl Future<Output = T>) -> T {
@@ -75,27 +89,20 @@ impl FileReader {
     /// read up to its listed size.
     pub fn open(storage: &Storage, file: &DataFile) -> Result<Self> {
         let failed = |error: io::Error| Error::io(format_args!("open \"/{}\"", file.path), &error);
-        for location in [&file.location].into_iter().chain(&file.fallback) {
-            let path = Path::parse(location).map_err(|error| failed(io::Error::other(error)))?;
-            let bytes = match wait_briefly(storage.store.get_opts(&path, GetOptions::default()))
-                .map(|got| got.payload)
-            {
-                Ok(GetResultPayload::File(handle, _)) => {
-                    let (now, then) =
-                        (Identity::from(&handle.metadata().map_err(failed)?), file.identity);
-                    let untouched =
-                        (now.size, now.modified_nanos) == (then.size, then.modified_nanos);
-                    if now.inode != then.inode || !(untouched || now.size > then.size) {
-                        continue;
-                    }
-                    Payload::Local(handle)
-                }
-                Ok(GetResultPayload::Stream(_)) => {
-                    Payload::Remote(Arc::clone(&storage.store), path)
-                }
-                Err(object_store::Error::NotFound { .. }) => continue,
-                Err(error) => return Err(failed(error.into())),
+        let moved = file.elsewhere.iter().map(|folder| format!("{folder}/{}", file.name()));
+        for location in std::iter::once(file.location.clone()).chain(moved) {
+            let bytes = match Payload::open(storage, &location) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+                opened => opened.map_err(failed)?,
             };
+            if let Payload::Local(handle) = &bytes {
+                let (now, then) =
+                    (Identity::from(&handle.metadata().map_err(failed)?), file.identity);
+                let untouched = (now.size, now.modified_nanos) == (then.size, then.modified_nanos);
+                if now.inode != then.inode || !(untouched || now.size > then.size) {
+                    continue;
+                }
+            }
             return Ok(Self(Arc::new(Opened { file: file.clone(), bytes })));
         }
         Err(changed(file))

@@ -3,6 +3,7 @@
 use std::fs::Metadata;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use kiri_common::{Error, Result, SqlState};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
@@ -141,6 +142,10 @@ impl Storage {
         self.confine(segments.fold(top, |place, segment| place.plain_child(segment)))
     }
 
+    pub fn path_from_root(&self, workspace: Workspace, path: &str) -> Result<String> {
+        self.place(workspace, path).map(|place| place.path)
+    }
+
     /// Resolves the links in `place`, and refuses it if that leads anywhere forbidden.
     pub(crate) fn confine(&self, mut place: Place) -> Result<Place> {
         place.real = resolve_missing(&place.real);
@@ -168,7 +173,7 @@ impl Storage {
         DataFile {
             path: place.path.clone(),
             location: self.location(&place.real),
-            fallback: None,
+            elsewhere: Arc::default(),
             identity: Identity::from(metadata),
         }
     }

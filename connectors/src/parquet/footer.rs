@@ -71,6 +71,11 @@ impl Footer {
         self.0.metadata()
     }
 
+    /// The number of rows in each row group.
+    pub fn group_rows(&self) -> Vec<usize> {
+        self.metadata().row_groups().iter().map(|group| group.num_rows().max(0) as usize).collect()
+    }
+
     /// The position of a table's column among this file's, and the file's spelling of it.
     pub(super) fn find(&self, name: &str) -> Option<(usize, &str)> {
         let names =

@@ -7,19 +7,19 @@ use arrow::datatypes::{DataType, Float32Type, Float64Type, Int64Type, Time64Nano
 use kiri_common::{Error, Result, SqlState};
 use kiri_exec::{Settings, cast};
 use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use parquet::arrow::arrow_reader::{ParquetRecordBatchReaderBuilder, RowSelection};
 
 use super::Footer;
 use super::footer::decoding;
 use crate::files::FileReader;
-use crate::scan::{Chunk, Chunks, Pruner, Request};
+use crate::scan::{Chunk, Chunks, Request};
 use crate::table::Source;
 
 pub fn read(
     reader: &FileReader,
     footer: &Footer,
     group: usize,
-    pruner: Option<&Pruner>,
+    selection: Option<RowSelection>,
     request: &Request,
 ) -> Result<Chunks> {
     let file = reader.file().clone();
@@ -43,8 +43,7 @@ pub fn read(
                 .with_projection(ProjectionMask::roots(footer.0.parquet_schema(), roots))
                 .with_row_groups(vec![group])
                 .with_batch_size(request.batch_rows);
-        if let Some(selection) = pruner.and_then(|pruner| footer.select_pages(group, pruner)) {
-            request.pruned_rows.add(selection.skipped_row_count());
+        if let Some(selection) = selection {
             builder = builder.with_row_selection(selection);
         }
         builder.build()
@@ -110,22 +109,25 @@ fn conform(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         }
         _ => values,
     };
-    let values = cast(values, to, &Settings::FIXED)?;
-    // Arrow sorts a NaN with its sign bit set below every number, and apart from other NaNs.
+    cast(values, to, &Settings::FIXED).map(with_one_nan)
+}
+
+/// Arrow sorts a NaN with its sign bit set below every number, and apart from other NaNs.
+pub fn with_one_nan(values: ArrayRef) -> ArrayRef {
     macro_rules! one_nan {
         ($arrow:ty, $nan:expr) => {
             if let Some(floats) = values.as_primitive_opt::<$arrow>()
                 && floats.values().iter().fold(false, |any, value| any | value.is_nan())
             {
-                return Ok(Arc::new(
+                return Arc::new(
                     floats.unary::<_, $arrow>(|value| if value.is_nan() { $nan } else { value }),
-                ));
+                );
             }
         };
     }
     one_nan!(Float32Type, f32::NAN);
     one_nan!(Float64Type, f64::NAN);
-    Ok(values)
+    values
 }
 
 const STRICT: arrow::compute::CastOptions = arrow::compute::CastOptions {

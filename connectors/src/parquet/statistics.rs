@@ -87,7 +87,7 @@ impl Footer {
     }
 
     /// The rows of a row group that lie in pages that may match, or `None` for all of them.
-    pub(super) fn select_pages(&self, group: usize, pruner: &Pruner) -> Option<RowSelection> {
+    pub fn select_pages(&self, group: usize, pruner: &Pruner) -> Option<RowSelection> {
         let metadata = self.metadata();
         let (pages, offsets) = (metadata.column_index()?, metadata.offset_index()?);
         let selections = pruner.by_column().iter().filter_map(|(column, pruner)| {

@@ -34,7 +34,7 @@ use kiri_common::{Options, Result};
 use kiri_exec::{Settings, activity_of};
 
 use super::run::{Run, Shared};
-use super::{Morsel, ScanSpec, schema_of};
+use super::{Morsel, ScanSpec, Watch, schema_of};
 use crate::Storage;
 
 /// The batches that a morsel which is being read ahead may hold: about one row group.
@@ -60,6 +60,7 @@ impl ScanExec {
         options: &Options,
         most_partitions: usize,
         is_large: bool,
+        watch: Option<Watch>,
     ) -> Result<Self> {
         let mut partitions = vec![(0, Vec::new()); most_partitions.min(spec.morsels.len()).max(1)];
         for morsel in &spec.morsels {
@@ -79,7 +80,7 @@ impl ScanExec {
         Ok(Self {
             threads: if partitions.len() == 1 { options.width() } else { 1 },
             partitions: partitions.into_iter().map(|(_, morsels)| morsels).collect(),
-            shared: Arc::new(Shared::new(spec, storage, &Settings::from_options(options)?)?),
+            shared: Arc::new(Shared::new(spec, storage, &Settings::from_options(options)?, watch)?),
             is_large,
             dynamic: Vec::new(),
             properties: Arc::new(properties.with_scheduling_type(SchedulingType::Cooperative)),

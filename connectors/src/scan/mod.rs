@@ -1,24 +1,30 @@
-//! Scans. `provider` turns the optimizer's request into a [`ScanSpec`], skipping the files and
-//! row groups that `prune` rules out. `exec` deals its morsels to partitions, and `run` reads one.
+//! Scans. `provider` takes the optimizer's request, and `wanted` turns it into a [`ScanSpec`]
+//! without the files and row groups that `prune` or a layout rules out. `exec` deals its morsels
+//! to partitions, `run` reads one, and `finish` filters its rows.
 
 mod exec;
+mod finish;
+mod hook;
 mod provider;
 mod prune;
 mod run;
+mod wanted;
 
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Field, Schema};
-use datafusion::physical_plan::metrics::Count;
 pub use exec::ScanExec;
+pub use finish::compact;
+pub use hook::{Advice, BitTest, BitmapSource, Observation, ScanHook, Shortcut, Watch};
 use kiri_common::{Activity, Error, Result, SqlState};
 use kiri_exec::types::full_type_name;
 use kiri_exec::{Term, serde_type};
 pub use provider::FileScan;
 pub use prune::{Bounds, Pruner};
-pub(crate) use run::{compact, read_morsels};
+pub(crate) use run::{compile, read_morsels};
 use serde::{Deserialize, Serialize};
+pub use wanted::{LayoutUse, Wanted};
 
 use crate::table::{Source, TableFile, TableRef};
 
@@ -34,6 +40,7 @@ pub struct ScanSpec {
     pub outputs: usize,
     /// Conditions that every row given out meets.
     pub filters: Vec<Term>,
+    pub layout: Option<LayoutUse>,
     pub limit: Option<usize>,
     pub is_parquet: bool,
     /// What planning has pruned: whole files, and the size of those and of single row groups.
@@ -54,7 +61,7 @@ pub struct ScanColumn {
     pub source: Source,
 }
 
-fn schema_of(columns: &[ScanColumn]) -> Schema {
+pub(crate) fn schema_of(columns: &[ScanColumn]) -> Schema {
     Schema::new(
         columns
             .iter()
@@ -75,6 +82,25 @@ pub(crate) struct Morsel {
 impl ScanSpec {
     pub fn paths(&self) -> impl ExactSizeIterator<Item = &str> {
         self.files.iter().map(|file| file.file.path.as_str())
+    }
+
+    /// The filters that are evaluated, which are those that the layout does not settle.
+    pub fn open_filters(&self) -> Vec<Term> {
+        self.layout
+            .as_ref()
+            .map_or_else(|| self.filters.clone(), |layout| layout.open(&self.filters))
+    }
+
+    /// The columns that are given out, or that an open filter needs.
+    pub fn needed_columns(&self) -> Vec<&ScanColumn> {
+        let ((outputs, others), open) = (self.columns.split_at(self.outputs), self.open_filters());
+        let is_needed =
+            |column: &&ScanColumn| open.iter().any(|term| wanted::uses(term, &column.name));
+        outputs.iter().chain(others.iter().filter(is_needed)).collect()
+    }
+
+    fn pick(&self, file: usize) -> Option<&wanted::Pick> {
+        self.layout.as_ref()?.picks.get(file)?.as_ref()
     }
 
     /// The bytes of the morsels to read.
@@ -99,7 +125,6 @@ pub(crate) struct Request {
     pub block_size: usize,
     pub batch_rows: usize,
     pub activity: Arc<Activity>,
-    pub pruned_rows: Count,
 }
 
 /// Some rows of the columns of a [`Request`].

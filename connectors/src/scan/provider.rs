@@ -15,13 +15,8 @@ use kiri_common::{Options, Result, options};
 use kiri_exec::{Settings, Term, cast, conjunction_mask};
 
 use super::run::compile;
-use super::{Morsel, Pruner, ScanColumn, ScanExec, ScanSpec, schema_of};
-use crate::format::Format;
-use crate::parquet::Footer;
-use crate::table::{Source, Table, TableFile, constant};
-use crate::text::Splits;
-
-type Part = (Option<usize>, u64);
+use super::{ScanColumn, ScanExec, ScanSpec, Wanted, schema_of};
+use crate::table::{Table, TableFile, constant};
 
 /// One reference to a table in one statement.
 #[derive(Debug)]
@@ -52,6 +47,15 @@ impl FileScan {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<ScanSpec> {
+        self.wanted(projection, filters, limit)?.spec(None)
+    }
+
+    fn wanted(
+        &self,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Wanted> {
         let settings = Settings::from_options(&self.options)?;
         let prune = self.options.flag(options::PRUNING);
         let mut files = self.table.files.clone();
@@ -71,49 +75,15 @@ impl FileScan {
                 columns.push(column);
             }
         }
-        let is_read = |source: &Source| {
-            !source.is_content() || columns.iter().any(|column| column.source == *source)
-        };
-        let mut spec = ScanSpec {
-            table: self.table.reference.clone(),
-            files: Vec::new(),
-            morsels: Vec::new(),
-            every_column: self.table.columns.iter().all(|column| is_read(&column.source)),
+        Ok(Wanted {
+            table: Arc::clone(&self.table),
+            files,
+            columns,
             outputs,
             filters: undecided.into_iter().map(Term::from_expr).collect::<Result<_>>()?,
-            columns,
             limit,
-            is_parquet: self.table.files.first().is_some_and(|file| file.format == Format::Parquet),
-            skipped_files: 0,
-            skipped_bytes: self.table.bytes(),
-            sampled: self.table.sampled,
-            prune,
-            split_size: self.options.number(options::SPLIT_SIZE),
-        };
-        let pruner = if prune {
-            Pruner::new(compile(&spec.filters, &spec.columns, &settings)?, &spec.columns)
-        } else {
-            None
-        };
-        if let Some(pruner) = &pruner {
-            let mut kept =
-                pruner.keep_files(&files.iter().map(AsRef::as_ref).collect::<Vec<_>>()).into_iter();
-            files.retain(|_| kept.next() != Some(false));
-        }
-        for file in files {
-            let (parts, skipped) = self.parts(&file, pruner.as_ref(), spec.split_size)?;
-            if !parts.is_empty() {
-                spec.skipped_bytes -= file.file.identity.size.saturating_sub(skipped);
-                spec.morsels.extend(parts.into_iter().map(|(part, bytes)| Morsel {
-                    file: spec.files.len(),
-                    part,
-                    bytes,
-                }));
-                spec.files.push(file);
-            }
-        }
-        spec.skipped_files = self.table.files.len() - spec.files.len();
-        Ok(spec)
+            options: self.options.clone(),
+        })
     }
 
     fn used_by(&self, filters: &[&Expr]) -> Vec<ScanColumn> {
@@ -167,36 +137,6 @@ impl FileScan {
         files.retain(|_| matches.next() == Some(Some(true)));
         implied == *filter
     }
-
-    /// The parts of a file that are worth reading with their sizes, and the size of the others.
-    fn parts(
-        &self,
-        file: &TableFile,
-        pruner: Option<&Pruner>,
-        split_size: u64,
-    ) -> Result<(Vec<Part>, u64)> {
-        let size = file.file.identity.size;
-        Ok(match file.format {
-            Format::Parquet => {
-                let footer = Footer::load(&self.table.storage, &file.file)?;
-                let groups = footer.metadata().row_groups();
-                let kept =
-                    pruner.map(|pruner| pruner.keep_row_groups(file, &footer, 0..groups.len()));
-                let wanted = |index: &usize| {
-                    groups[*index].num_rows() > 0 && kept.as_ref().is_none_or(|kept| kept[*index])
-                };
-                let size = |index: usize| groups[index].compressed_size().unsigned_abs();
-                let (read, skipped): (Vec<_>, Vec<_>) = (0..groups.len()).partition(wanted);
-                let read = read.into_iter().map(|index| (Some(index), size(index)));
-                (read.collect(), skipped.into_iter().map(size).sum())
-            }
-            Format::Text(_) if size > split_size && file.file.compression().is_none() => {
-                let count = Splits::count(file.layout.body, size, split_size);
-                ((0..count).map(|index| (Some(index), size / count as u64)).collect(), 0)
-            }
-            _ => (vec![(None, size)], 0),
-        })
-    }
 }
 
 /// A condition on `columns` alone that holds wherever `filter` does.
@@ -249,7 +189,9 @@ impl TableProvider for FileScan {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
-        let spec = self.plan(projection, filters, limit)?;
+        let (wanted, storage) = (self.wanted(projection, filters, limit)?, &self.table.storage);
+        let advice = storage.hook().map(|hook| hook.advise(&wanted)).unwrap_or_default();
+        let spec = wanted.spec(advice.shortcut.as_ref())?;
         let partitions = state.config().target_partitions();
 
         let rows = if partitions > 1 {
@@ -258,6 +200,13 @@ impl TableProvider for FileScan {
             0.0
         };
         let is_large = rows.ceil() > self.options.number(options::SLICE_TARGET) as f64;
-        Ok(Arc::new(ScanExec::new(spec, &self.table.storage, &self.options, partitions, is_large)?))
+        Ok(Arc::new(ScanExec::new(
+            spec,
+            storage,
+            &self.options,
+            partitions,
+            is_large,
+            advice.watch,
+        )?))
     }
 }

@@ -1,11 +1,10 @@
-//! Reads one morsel: decodes it, adds the columns that come from the path, and filters.
+//! Reads one morsel: skips what it can, and decodes the rest.
 
+use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
-use arrow::compute::filter_record_batch;
-use arrow::datatypes::SchemaRef;
-use datafusion::common::{DFSchema, ScalarValue};
+use arrow::array::RecordBatch;
+use datafusion::common::DFSchema;
 use datafusion::execution::context::ExecutionProps;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::physical_expr::{PhysicalExprRef, create_physical_expr};
@@ -13,22 +12,25 @@ use datafusion::physical_expr_common::physical_expr::{
     snapshot_generation, snapshot_physical_expr,
 };
 use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet, MetricBuilder, Time};
-use kiri_common::{Activity, Result};
-use kiri_exec::{Settings, Term, cast_scalar, conjunction_mask, make_lenient};
+use kiri_common::{Activity, Error, Result};
+use kiri_exec::{Settings, Term};
 use parking_lot::Mutex;
 
-use super::{Chunk, Chunks, Morsel, Pruner, Request, ScanColumn, ScanSpec, schema_of};
+use super::finish::Finisher;
+use super::hook::Tally;
+use super::wanted::select;
+use super::{Chunk, Chunks, Morsel, Pruner, Request, ScanColumn, ScanSpec, Watch, schema_of};
 use crate::files::FileReader;
 use crate::format::Format;
 use crate::parquet::Footer;
-use crate::table::{TableFile, constant};
+use crate::table::{Source, TableFile};
 use crate::text::Splits;
 use crate::{Storage, json, parquet, text};
 
 /// A query with a small LIMIT is likely done after this many rows.
 const LIMITED_BATCH_ROWS: usize = 1024;
 
-pub(super) fn compile(
+pub fn compile(
     filters: &[Term],
     columns: &[ScanColumn],
     settings: &Settings,
@@ -53,21 +55,38 @@ pub(super) fn compile(
 pub(super) struct Shared {
     pub spec: ScanSpec,
     storage: Arc<Storage>,
-    schema: SchemaRef,
+    /// Those that some file needs.
     filters: Vec<PhysicalExprRef>,
-    lenient: Vec<PhysicalExprRef>,
+    /// By file.
+    finishers: Vec<Arc<Finisher>>,
     splits: Vec<OnceLock<Splits>>,
+    tally: Option<Tally>,
 }
 
 impl Shared {
-    pub fn new(spec: ScanSpec, storage: &Arc<Storage>, settings: &Settings) -> Result<Self> {
-        let filters = compile(&spec.filters, &spec.columns, settings)?;
+    pub fn new(
+        spec: ScanSpec,
+        storage: &Arc<Storage>,
+        settings: &Settings,
+        watch: Option<Watch>,
+    ) -> Result<Self> {
+        if spec.layout.as_ref().is_some_and(|layout| layout.picks.len() != spec.files.len()) {
+            return Err(Error::internal("a scan was parted from its bitmaps"));
+        }
+        let (mut made, mut finishers) = (HashMap::new(), Vec::new());
+        for file in 0..spec.files.len() {
+            let settled = spec.pick(file).map_or(&[][..], |pick| &pick.settled);
+            if !made.contains_key(settled) {
+                made.insert(settled, Arc::new(Finisher::new(&spec, settled, settings)?));
+            }
+            finishers.extend(made.get(settled).cloned());
+        }
         Ok(Self {
             storage: Arc::clone(storage),
-            schema: Arc::new(schema_of(&spec.columns)),
-            lenient: filters.iter().cloned().map(make_lenient).collect::<Result<_, _>>()?,
-            filters,
+            filters: compile(&spec.open_filters(), &spec.columns, settings)?,
+            finishers,
             splits: spec.files.iter().map(|_| OnceLock::new()).collect(),
+            tally: watch.map(|watch| Tally::new(watch, spec.morsels.len())),
             spec,
         })
     }
@@ -76,7 +95,8 @@ impl Shared {
 /// One partition's reader.
 pub(super) struct Run {
     shared: Arc<Shared>,
-    request: Request,
+    activity: Arc<Activity>,
+    batch_rows: usize,
     /// Filters that a join or a top-N above tightens while the scan runs. They only prune.
     dynamic: Vec<PhysicalExprRef>,
     /// The pruner, with the generation of the dynamic filters that it was made from.
@@ -84,6 +104,7 @@ pub(super) struct Run {
     /// The file of the last morsel, which is likely that of the next.
     open: Mutex<Option<(usize, FileReader)>>,
     pruned_morsels: Count,
+    pruned_rows: Count,
     bytes: Count,
     files_read: Count,
     bytes_read: Count,
@@ -109,25 +130,19 @@ impl Run {
             files_skipped.add(spec.skipped_files);
             bytes_skipped.add(spec.skipped_bytes as usize);
         }
-        let request = Request {
-            columns: spec
-                .columns
-                .iter()
-                .filter(|column| column.source.is_content())
-                .cloned()
-                .collect(),
-            sampled: spec.sampled,
-            every_column: spec.every_column,
-            block_size: spec.split_size as usize,
+        if let Some(layout) = spec.layout.as_ref().filter(|_| partition == 0) {
+            counter("layout_files_skipped").add(layout.skipped_files);
+            counter("layout_row_groups_skipped").add(layout.skipped_row_groups);
+            counter("layout_rows_skipped").add(layout.skipped_rows);
+        }
+        shared.tally.iter().for_each(Tally::begin);
+        Self {
+            shared: Arc::clone(shared),
+            activity,
             batch_rows: spec
                 .limit
                 .map_or(batch_rows, |limit| limit.max(LIMITED_BATCH_ROWS).min(batch_rows)),
-            activity,
             pruned_rows: counter("rows_skipped"),
-        };
-        Self {
-            shared: Arc::clone(shared),
-            request,
             dynamic: dynamic.to_vec(),
             pruner: Mutex::default(),
             open: Mutex::default(),
@@ -147,22 +162,34 @@ impl Run {
         self: &Arc<Self>,
         morsel: Morsel,
     ) -> impl Iterator<Item = Result<RecordBatch>> + Send + use<> {
-        let (run, mut chunks) = (Arc::clone(self), None);
+        let (run, mut opened) = (Arc::clone(self), None);
         let mut next = move || {
             let _timer = run.time.timer();
-            run.request.activity.check()?;
-            let (file, before) = (&run.shared.spec.files[morsel.file], FileReader::bytes_read());
-            let chunks = match &mut chunks {
-                Some(chunks) => chunks,
-                None => chunks.insert(run.open(morsel, file)?),
+            run.activity.check()?;
+            let Shared { spec, finishers, tally, .. } = &*run.shared;
+            let (file, before) = (&spec.files[morsel.file], FileReader::bytes_read());
+            let (chunks, row) = match &mut opened {
+                Some(opened) => opened,
+                None => match run.open(morsel, file)? {
+                    Some(chunks) => opened.insert(chunks),
+                    None => {
+                        run.pruned_morsels.add(1);
+                        run.bytes_skipped.add(morsel.bytes as usize);
+                        run.activity.read_bytes(morsel.bytes);
+                        return Ok(None);
+                    }
+                },
             };
             let chunk = chunks.next().transpose()?;
             run.bytes_read.add((FileReader::bytes_read() - before) as usize);
-            run.rows_read.add(chunk.as_ref().map_or(0, |chunk| chunk.rows));
-            if chunk.is_none() {
-                run.request.activity.read_bytes(morsel.bytes);
-            }
-            chunk.map(|chunk| run.finish(chunk, file)).transpose()
+            let Some(chunk) = chunk else {
+                run.activity.read_bytes(morsel.bytes);
+                tally.iter().for_each(Tally::finish_morsel);
+                return Ok(None);
+            };
+            run.rows_read.add(chunk.rows);
+            let first = std::mem::replace(row, *row + chunk.rows);
+            finishers[morsel.file].finish(chunk, file, first, tally.as_ref()).map(Some)
         };
         std::iter::from_fn(move || next().transpose())
     }
@@ -193,85 +220,79 @@ impl Run {
         Ok(reader)
     }
 
-    fn open(&self, morsel: Morsel, file: &TableFile) -> Result<Chunks> {
-        let Shared { spec, storage, splits, .. } = &*self.shared;
-        let is_parquet = file.format == Format::Parquet;
-        let footer = is_parquet.then(|| Footer::load(storage, &file.file)).transpose()?;
-        let pruner = (is_parquet || !self.dynamic.is_empty()).then(|| self.pruner()).flatten();
-        let part = morsel.part.unwrap_or(0);
-        if let Some(pruner) = pruner.as_ref().filter(|_| !self.dynamic.is_empty()) {
-            let kept = match &footer {
-                Some(footer) => pruner.keep_row_groups(file, footer, part..part + 1),
-                None => pruner.keep_files(&[file]),
-            };
-            if kept == [false] {
-                self.pruned_morsels.add(1);
-                self.bytes_skipped.add(morsel.bytes as usize);
-                return Ok(Box::new(std::iter::empty()));
+    /// The morsel's rows, and where in the file they begin. `None` if a run-time filter rules
+    /// them all out.
+    fn open(&self, morsel: Morsel, file: &TableFile) -> Result<Option<(Chunks, usize)>> {
+        let Shared { spec, storage, splits, finishers, .. } = &*self.shared;
+        let columns = &finishers[morsel.file].columns;
+        let request = Request {
+            columns: columns.iter().filter(|column| column.source.is_content()).cloned().collect(),
+            sampled: spec.sampled,
+            every_column: spec.every_column,
+            block_size: spec.split_size as usize,
+            batch_rows: self.batch_rows,
+            activity: Arc::clone(&self.activity),
+        };
+        let reader = || {
+            self.bytes.add(morsel.bytes as usize);
+            self.reader(morsel.file, file)
+        };
+        let pruner = || Some(self).filter(|run| !run.dynamic.is_empty())?.pruner();
+        let chunks = match &file.format {
+            Format::Parquet => {
+                let numbers_rows = columns.iter().any(|column| column.source == Source::Position);
+                let footer = Footer::load(storage, &file.file)?;
+                return self.open_row_group(morsel, &footer, numbers_rows, &request, reader);
             }
-        }
-        self.bytes.add(morsel.bytes as usize);
-        let reader = self.reader(morsel.file, file)?;
-        match (&file.format, footer) {
-            (Format::Text(format), _) => {
+            _ if pruner().is_some_and(|pruner| pruner.keep_files(&[file]) == [false]) => {
+                return Ok(None);
+            }
+            Format::Text(format) => {
+                let reader = reader()?;
                 let splits = || {
                     splits[morsel.file].get_or_init(|| {
                         Splits::new(file.layout.body, reader.size(), spec.split_size)
                     })
                 };
-                text::read(
-                    &reader,
-                    format,
-                    &file.layout,
-                    morsel.part.map(|index| (splits(), index)),
-                    &self.request,
-                )
+                let part = morsel.part.map(|index| (splits(), index));
+                text::read(&reader, format, &file.layout, part, &request)?
             }
-            (Format::Json(format), _) => json::read(&reader, *format, &self.request),
-            (Format::Parquet, footer) => {
-                let footer = footer.map_or_else(|| Footer::load(storage, &file.file), Ok)?;
-                parquet::read(&reader, &footer, part, pruner.as_deref(), &self.request)
-            }
-        }
+            Format::Json(format) => json::read(&reader()?, *format, &request)?,
+        };
+        Ok(Some((chunks, 0)))
     }
 
-    fn finish(&self, chunk: Chunk, file: &TableFile) -> Result<RecordBatch> {
-        let Shared { spec, schema, lenient, .. } = &*self.shared;
-        let mut read = chunk.columns.into_iter();
-        let column =
-            |column: &ScanColumn| match column.source.is_content().then(|| read.next()).flatten() {
-                Some(values) => Ok(values),
-                None => {
-                    let text = ScalarValue::Utf8View(constant(file, &column.source).flatten());
-                    Ok(cast_scalar(&text, &column.data_type, &Settings::FIXED)?
-                        .to_array_of_size(chunk.rows)?)
-                }
-            };
-        let columns = spec.columns.iter().map(column).collect::<Result<_>>()?;
-        let batch =
-            RecordBatch::try_new_with_options(Arc::clone(schema), columns, &row_count(chunk.rows))?;
-        if lenient.is_empty() {
-            return Ok(batch);
+    fn open_row_group(
+        &self,
+        morsel: Morsel,
+        footer: &Footer,
+        numbers_rows: bool,
+        request: &Request,
+        reader: impl FnOnce() -> Result<FileReader>,
+    ) -> Result<Option<(Chunks, usize)>> {
+        let (spec, group, pruner) = (&self.shared.spec, morsel.part.unwrap_or(0), self.pruner());
+        if let Some(pruner) = pruner.as_ref().filter(|_| !self.dynamic.is_empty())
+            && pruner.keep_row_groups(&spec.files[morsel.file], footer, group..group + 1) == [false]
+        {
+            return Ok(None);
         }
-        let kept = filter_record_batch(
-            &batch.project(&Vec::from_iter(0..spec.outputs))?,
-            &conjunction_mask(lenient, &batch)?,
-        )?;
-        if kept.num_rows() > chunk.rows / 4 { Ok(kept) } else { compact(&kept) }
+        if numbers_rows {
+            let chunks = parquet::read(&reader()?, footer, group, None, request)?;
+            return Ok(Some((chunks, footer.group_rows()[..group].iter().sum())));
+        }
+        let selection = select(footer, group, spec.pick(morsel.file), pruner.as_deref());
+        let all = footer.metadata().row_group(group).num_rows().max(0) as usize;
+        let left = selection.as_ref().map_or(all, |selection| selection.row_count());
+        self.pruned_rows.add(all.saturating_sub(left));
+        // Rows that are only counted need not be read.
+        if selection.is_some() && (left == 0 || request.columns.is_empty()) {
+            let step = request.batch_rows;
+            let chunk =
+                move |start| Ok(Chunk { columns: Vec::new(), rows: step.min(left - start) });
+            return Ok(Some((Box::new((0..left).step_by(step).map(chunk)), 0)));
+        }
+        Ok(Some((parquet::read(&reader()?, footer, group, selection, request)?, 0)))
     }
-}
-
-/// Copies the strings of `batch`, a few of which would otherwise keep all the text that they
-/// were picked from alive.
-pub fn compact(batch: &RecordBatch) -> Result<RecordBatch> {
-    let compact = |values: &ArrayRef| {
-        values.as_string_view_opt().map_or_else(|| Arc::clone(values), |texts| Arc::new(texts.gc()))
-    };
-    Ok(RecordBatch::try_new_with_options(
-        batch.schema(),
-        batch.columns().iter().map(compact).collect(),
-        &row_count(batch.num_rows()),
-    )?)
 }
 
 /// The batches of each morsel of `spec`, read on the calling thread.
@@ -282,7 +303,7 @@ pub fn read_morsels(
 ) -> Result<impl Iterator<Item = (Morsel, impl Iterator<Item = Result<RecordBatch>> + use<>)> + use<>>
 {
     let (morsels, shared) =
-        (spec.morsels.clone(), Arc::new(Shared::new(spec, storage, &Settings::FIXED)?));
+        (spec.morsels.clone(), Arc::new(Shared::new(spec, storage, &Settings::FIXED, None)?));
     let run = Arc::new(Run::new(
         &shared,
         &[],
@@ -292,8 +313,4 @@ pub fn read_morsels(
         0,
     ));
     Ok(morsels.into_iter().map(move |morsel| (morsel, run.batches(morsel))))
-}
-
-fn row_count(rows: usize) -> RecordBatchOptions {
-    RecordBatchOptions::new().with_row_count(Some(rows))
 }

@@ -90,8 +90,12 @@ impl Table {
         let load = || {
             let (state, name) = (StateDir::new(self.storage.data_dir()), self.document_name());
             let identity = Identity::from(&state.path().join(&name).metadata().ok()?);
-            let file =
-                DataFile { path: name.clone(), location: name.clone(), fallback: None, identity };
+            let file = DataFile {
+                path: name.clone(),
+                location: name.clone(),
+                elsewhere: Arc::default(),
+                identity,
+            };
             let analysis = self.storage.cache.get(&file, String::new(), || {
                 Ok(state.read::<Analysis>(&name)?.unwrap_or_default())
             });

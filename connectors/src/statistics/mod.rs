@@ -38,7 +38,7 @@ impl Cached for Option<Arc<Distribution>> {
 }
 
 /// FNV-1a, which unlike the standard hasher stays the same from release to release.
-fn stable_hash(hash: u64, bytes: &[u8]) -> u64 {
+pub fn stable_hash(hash: u64, bytes: &[u8]) -> u64 {
     bytes.iter().fold(hash ^ 0xcbf2_9ce4_8422_2325, |hash, byte| {
         (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3)
     })
@@ -46,7 +46,7 @@ fn stable_hash(hash: u64, bytes: &[u8]) -> u64 {
 
 impl Table {
     /// Differs when any file is added, removed or changed.
-    fn fingerprint(&self) -> u64 {
+    pub fn fingerprint(&self) -> u64 {
         *self.fingerprint.get_or_init(|| {
             let files = self.files.iter().map(|file| &file.file);
             files.fold(0, |hash, file| {
@@ -118,16 +118,7 @@ impl Table {
     }
 
     fn in_manifest(&self, source: &Source) -> Option<Distribution> {
-        let (Source::Field(name), (snapshot, _)) = (source, self.files.first()?.stored.as_ref()?)
-        else {
-            return None;
-        };
-        let is_whole = self.files.len() == snapshot.manifest.files.len()
-            && self.files.iter().all(|file| {
-                file.stored.as_ref().is_some_and(|(other, _)| Arc::ptr_eq(other, snapshot))
-            });
-        let column =
-            snapshot.manifest.columns.iter().find(|column| is_whole && column.name == *name)?;
-        column.distribution.clone()
+        let Source::Field(name) = source else { return None };
+        self.snapshot()?.manifest.distribution(name).cloned()
     }
 }

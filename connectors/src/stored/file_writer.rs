@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
+use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::compute::{SortOptions, sort_limit};
 use arrow::datatypes::{Field, Schema, SchemaRef, UInt64Type};
-
 use kiri_common::{Error, Options, Result, options};
 use kiri_exec::calendar::Zone;
 use kiri_exec::json::{JsonWriter, write_string};
@@ -22,8 +22,9 @@ use parquet::file::properties::WriterProperties;
 use parquet::schema::types::ColumnPath;
 use serde::{Deserialize, Serialize};
 
-use super::WriteSpec;
-use super::manifest::{StoredBounds, StoredColumn, StoredFile};
+use super::manifest::{StoredBits, StoredBounds, StoredColumn, StoredFile};
+use super::{WriteSpec, fault};
+use crate::bitmaps;
 use crate::format::{Format, Header, TextFormat};
 use crate::parquet::row_group_bounds;
 
@@ -39,6 +40,8 @@ pub struct Style {
     compression: String,
     block_size: usize,
     page_size: usize,
+    /// Sorted tables get shorter pages, so that a filter can skip more.
+    pub page_rows: Option<usize>,
     force_quotes: bool,
     bare_nan: bool,
     skip_nulls: bool,
@@ -51,6 +54,7 @@ impl Style {
             compression: options.text(options::PARQUET_COMPRESSION).to_owned(),
             block_size: options.number(options::PARQUET_BLOCK_SIZE) as usize,
             page_size: options.number(options::PARQUET_PAGE_SIZE) as usize,
+            page_rows: None,
             force_quotes: options.flag(options::TEXT_FORCE_QUOTES),
             bare_nan: options.flag(options::JSON_WRITE_NAN),
             skip_nulls: options.flag(options::JSON_SKIP_NULLS),
@@ -72,6 +76,7 @@ pub struct FileWriter {
     name: String,
     rows: u64,
     output: Output,
+    bits: Option<bitmaps::Builder>,
 }
 
 enum Output {
@@ -80,7 +85,14 @@ enum Output {
 }
 
 fn write_failed(error: &io::Error) -> Error {
-    Error::io("write a file of the new table", error)
+    Error::io("write a file of the table", error)
+}
+
+pub fn write_synced(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut file = File::create_new(path)?;
+    fault::step()?;
+    file.write_all(bytes)?;
+    file.sync_all()
 }
 
 fn encode_failed(error: ParquetError) -> Error {
@@ -123,6 +135,9 @@ fn properties(spec: &WriteSpec, sample: Option<&RecordBatch>) -> WriterPropertie
         .set_coerce_types(true)
         .set_data_page_size_limit(spec.style.page_size)
         .set_max_row_group_row_count(Some(ROW_GROUP_ROWS));
+    if let Some(rows) = spec.style.page_rows {
+        builder = builder.set_data_page_row_count_limit(rows).set_write_batch_size(rows.min(1024));
+    }
     for (column, values) in
         spec.columns.iter().zip(sample.iter().flat_map(|sample| sample.columns()))
     {
@@ -137,8 +152,7 @@ fn properties(spec: &WriteSpec, sample: Option<&RecordBatch>) -> WriterPropertie
 impl FileWriter {
     /// `sample` holds the first rows to come, by which encodings are chosen.
     pub fn create(spec: &Arc<WriteSpec>, name: &str, sample: Option<&RecordBatch>) -> Result<Self> {
-        let file =
-            File::create_new(spec.folder.join(name)).map_err(|error| write_failed(&error))?;
+        let file = File::create_new(spec.path(name)).map_err(|error| write_failed(&error))?;
         let output = if spec.format == Format::Parquet {
             let options = ArrowWriterOptions::new()
                 .with_properties(properties(spec, sample))
@@ -161,11 +175,15 @@ impl FileWriter {
             }
             Output::Lines(lines)
         };
-        Ok(Self { spec: Arc::clone(spec), name: name.to_owned(), rows: 0, output })
+        let predicates = spec.layout.key.active();
+        let bits =
+            (!predicates.is_empty()).then(|| bitmaps::Builder::new(spec.layout.id, &predicates));
+        Ok(Self { spec: Arc::clone(spec), name: name.to_owned(), rows: 0, output, bits })
     }
 
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         self.rows += batch.num_rows() as u64;
+        self.bits.iter_mut().for_each(|bits| bits.add(batch));
         match &mut self.output {
             Output::Parquet(writer) => writer.write(batch).map_err(encode_failed),
             Output::Lines(lines) => lines
@@ -196,9 +214,21 @@ impl FileWriter {
 
     /// Gives the file's entry for the manifest, and its handle, which the caller must sync.
     pub fn finish(self, key: Vec<Option<String>>) -> Result<(StoredFile, File)> {
+        fault::step().map_err(|error| write_failed(&error))?;
+        let mut bits = None;
         let (handle, bounds) = match self.output {
             Output::Parquet(mut writer) => {
                 let metadata = writer.finish().map_err(encode_failed)?;
+                if let Some(builder) = self.bits {
+                    let groups =
+                        metadata.row_groups().iter().map(|group| group.num_rows() as usize);
+                    let bitmaps = builder.finish(groups.collect(), String::new());
+                    let (name, layout) = (format!("{}.bits", self.name), self.spec.layout.id);
+                    write_synced(&self.spec.path(&name), &bitmaps.encode()?)
+                        .map_err(|error| write_failed(&error))?;
+                    bits =
+                        Some(StoredBits { layout, name, matches: bitmaps.matches(), staged: None });
+                }
                 let schema = file_schema(&self.spec.columns);
                 (
                     writer.inner().try_clone(),
@@ -214,7 +244,14 @@ impl FileWriter {
         let (bytes, handle) = handle
             .and_then(|handle| Ok((handle.metadata()?.len(), handle)))
             .map_err(|error| write_failed(&error))?;
-        Ok((StoredFile { name: self.name, rows: self.rows, bytes, key, bounds }, handle))
+        let (name, rows) = (self.name, self.rows);
+        Ok((StoredFile { name, rows, bytes, key, bounds, run: None, bits, staged: None }, handle))
+    }
+
+    pub fn finish_synced(self, key: Vec<Option<String>>) -> Result<StoredFile> {
+        let (file, handle) = self.finish(key)?;
+        handle.sync_all().map_err(|error| write_failed(&error))?;
+        Ok(file)
     }
 }
 

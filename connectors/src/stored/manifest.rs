@@ -1,33 +1,46 @@
 //! Manifests: what a stored table is, at one point in its life.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
-use kiri_common::{Document, Error, Result, SqlState, decode_document};
+use kiri_common::{Document, Error, Result, SqlState, decode_document, same_name};
 use kiri_exec::serde_type;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{META_FOLDER, TRASH_PREFIX};
+use super::Layout;
+use super::stage::StagedFile;
 use crate::cache::Cached;
-use crate::files::Place;
 use crate::format::Format;
-use crate::{Distribution, Storage};
+use crate::{Distribution, ScanColumn, Source};
 
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Manifest {
     pub id: Uuid,
-    pub format: Format,
+    pub(crate) format: Format,
     pub columns: Vec<StoredColumn>,
+    /// No column of this table has ever had this id, or a greater one.
+    #[serde(default)]
+    pub(super) next_column: u32,
     /// Column ids. Each file holds one value of each of these.
     pub partition_by: Vec<u32>,
+    #[serde(default)]
+    pub layout: Layout,
+    /// When a statement last changed the rows or columns, in microseconds since 1970.
+    #[serde(default)]
+    pub written: i64,
+    /// How many rows the columns' distributions stand for.
+    #[serde(default)]
+    pub(super) described_rows: u64,
     /// No file of this table has ever had this number, or a greater one.
-    pub next_file: u64,
-    pub files: Vec<StoredFile>,
+    pub(super) next_file: u64,
+    pub files: Vec<Arc<StoredFile>>,
+    /// The data files that the manifest before this one listed, and this one does not.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) replaced: Vec<String>,
 }
 
 impl Document for Manifest {
@@ -41,29 +54,96 @@ pub struct StoredColumn {
     pub name: String,
     #[serde(rename = "type", with = "serde_type")]
     pub data_type: DataType,
-    /// Of a sample of the rows that the table was made with.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub not_null: bool,
+    /// The most characters that a value may have.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub distribution: Option<Distribution>,
+    pub length: Option<u64>,
+    /// An expression in SQL.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub default: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) distribution: Option<Distribution>,
+}
+
+impl StoredColumn {
+    /// The column as a scan reads it, under its own name.
+    pub fn scanned(&self) -> ScanColumn {
+        ScanColumn {
+            name: self.name.clone(),
+            data_type: self.data_type.clone(),
+            source: Source::Field(self.name.clone()),
+        }
+    }
 }
 
 /// Values are text as PostgreSQL prints them, with times in UTC.
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct StoredFile {
     pub name: String,
     pub rows: u64,
     pub bytes: u64,
     /// In the order of `partition_by`.
     pub key: Vec<Option<String>>,
-    pub bounds: Vec<StoredBounds>,
+    pub(super) bounds: Vec<StoredBounds>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run: Option<Run>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bits: Option<StoredBits>,
+    /// Where the file lies until it is committed.
+    #[serde(skip)]
+    pub(super) staged: Option<Arc<StagedFile>>,
+}
+
+/// The files of a partition that share a run were sorted together.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, Hash, Serialize)]
+pub struct Run {
+    pub layout: Uuid,
+    pub id: Uuid,
+}
+
+/// The file that holds a data file's [`Bitmaps`](crate::Bitmaps).
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct StoredBits {
+    pub layout: Uuid,
+    pub(super) name: String,
+    /// By bit, how many rows have it. `None` where the predicate is off or raised an error.
+    pub matches: Vec<Option<u64>>,
+    #[serde(skip)]
+    pub(super) staged: Option<Arc<StagedFile>>,
 }
 
 /// No value of the column lies outside these, NaN aside. `None` is "unknown".
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct StoredBounds {
     pub column: u32,
     pub min: Option<String>,
     pub max: Option<String>,
     pub nulls: Option<u64>,
+}
+
+impl StoredFile {
+    /// Tells the file from all others of its table, committed or not.
+    pub(super) fn identity(&self) -> &Path {
+        self.staged.as_ref().map_or(Path::new(&self.name), |staged| &staged.path)
+    }
+
+    pub fn is_staged(&self) -> bool {
+        self.staged.is_some()
+    }
+
+    /// Its own name, and that of its bitmaps.
+    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
+        [&self.name]
+            .into_iter()
+            .chain(self.bits.as_ref().map(|bits| &bits.name))
+            .map(String::as_str)
+    }
+}
+
+/// The `n` of `<major>_<minor>_<n>.parquet` or `<n>.bits`.
+pub(super) fn file_number(name: &str) -> Option<u64> {
+    name.split('.').next()?.rsplit('_').next()?.parse().ok()
 }
 
 impl Cached for Manifest {
@@ -73,102 +153,88 @@ impl Cached for Manifest {
 }
 
 impl Manifest {
-    pub fn file_name(number: u64) -> String {
+    pub(super) fn file_name(number: u64) -> String {
         format!("manifest-{number:010}.json")
     }
 
-    /// The name of the newest manifest in a `_kiri` folder.
-    pub(super) fn newest(meta: &Path) -> io::Result<Option<String>> {
-        let names = meta
-            .read_dir()?
-            .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))
-            .collect::<io::Result<Vec<_>>>()?;
-        Ok(names
-            .into_iter()
-            .filter(|name| name.starts_with("manifest-") && name.ends_with(".json"))
-            .max())
+    /// The numbers of the manifests in a `_kiri` folder, in order.
+    pub(super) fn numbers(meta: &Path) -> io::Result<Vec<u64>> {
+        let mut numbers = Vec::new();
+        for entry in meta.read_dir()? {
+            let name = entry?.file_name();
+            let number = || name.to_str()?.strip_prefix("manifest-")?.strip_suffix(".json");
+            numbers.extend(number().and_then(|number| number.parse::<u64>().ok()));
+        }
+        numbers.sort_unstable();
+        Ok(numbers)
     }
 
     pub(super) fn read(path: &Path, name: &str) -> Result<Self> {
         let bytes =
             fs::read(path).map_err(|error| Error::io(format_args!("read \"{name}\""), &error))?;
         let manifest: Self = decode_document(&bytes, name)?;
+        let damaged = |reason: String| {
+            Err(Error::new(SqlState::DATA_CORRUPTED, format!("\"{name}\" is damaged: {reason}")))
+        };
         // The names are opened and deleted, so none may lead out of the table's folder.
-        match manifest
-            .files
-            .iter()
-            .find(|file| file.name.contains('/') || file.name.starts_with('.'))
-        {
-            Some(file) => Err(Error::new(
-                SqlState::DATA_CORRUPTED,
-                format!("\"{name}\" is damaged: it lists \"{}\"", file.name),
-            )),
+        let stray = (manifest.files.iter().flat_map(|file| file.names()))
+            .chain(manifest.replaced.iter().map(String::as_str))
+            .find(|name| name.contains('/') || name.starts_with('.'));
+        match stray {
+            Some(stray) => damaged(format!("it lists \"{stray}\"")),
+            None if manifest.positions(&manifest.partition_by).len()
+                != manifest.partition_by.len() =>
+            {
+                damaged("a partition key is not a column".into())
+            }
             None => Ok(manifest),
         }
+    }
+
+    pub fn rows(&self) -> u64 {
+        self.files.iter().map(|file| file.rows).sum()
+    }
+
+    pub fn is_parquet(&self) -> bool {
+        self.format == Format::Parquet
+    }
+
+    /// Where the columns with these ids stand.
+    pub fn positions(&self, ids: &[u32]) -> Vec<usize> {
+        let position = |id: &u32| self.columns.iter().position(|column| column.id == *id);
+        ids.iter().filter_map(position).collect()
+    }
+
+    /// The position of the column that SQL calls `name`: an exact match, or else one in any case.
+    pub fn find(&self, name: &str) -> Option<usize> {
+        let names = || self.columns.iter().map(|column| &column.name);
+        names().position(|own| own == name).or_else(|| names().position(|own| same_name(own, name)))
     }
 
     fn column(&self, name: &str) -> Option<&StoredColumn> {
         self.columns.iter().find(|column| column.name == name)
     }
 
+    /// Of the column `name`, unless the table has since halved or doubled.
+    pub(crate) fn distribution(&self, name: &str) -> Option<&Distribution> {
+        let is_current = (self.described_rows / 2..=self.described_rows * 2).contains(&self.rows());
+        self.column(name).filter(|_| is_current)?.distribution.as_ref()
+    }
+
     /// The one value that a file has in the column `name`, if that is a partition key.
-    pub fn key_value(&self, file: usize, name: &str) -> Option<&Option<String>> {
+    pub(crate) fn key_value(&self, file: usize, name: &str) -> Option<&Option<String>> {
         let id = self.column(name)?.id;
         self.files.get(file)?.key.get(self.partition_by.iter().position(|key| *key == id)?)
     }
 
     /// A file's bounds in the column `name`, if they hold for it as `data_type`.
-    pub fn bounds(&self, file: usize, name: &str, data_type: &DataType) -> Option<&StoredBounds> {
+    pub(crate) fn bounds(
+        &self,
+        file: usize,
+        name: &str,
+        data_type: &DataType,
+    ) -> Option<&StoredBounds> {
         let id = self.column(name).filter(|column| column.data_type == *data_type)?.id;
         self.files.get(file)?.bounds.iter().find(|bounds| bounds.column == id)
-    }
-}
-
-/// A manifest, and the lease that keeps its files from being deleted.
-#[derive(Debug)]
-pub struct Snapshot {
-    pub manifest: Arc<Manifest>,
-    lease: File,
-}
-
-impl Snapshot {
-    /// The newest manifest of `folder`, or `None` if it is not a stored table.
-    pub fn pin(storage: &Storage, folder: &Place) -> Result<Option<Arc<Self>>> {
-        let meta = folder.plain_child(META_FOLDER);
-        if !meta.real.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()) {
-            return Ok(None);
-        }
-        let failed = |error| meta.failed("open", &error);
-        let lease = File::open(&meta.real).map_err(failed)?;
-        // A file system without locks can still be read.
-        _ = lease.lock_shared();
-        let missing = || {
-            Error::new(
-                SqlState::DATA_CORRUPTED,
-                format!("stored table \"/{}\" has no manifest", folder.path),
-            )
-        };
-        let place =
-            meta.plain_child(&Manifest::newest(&meta.real).map_err(failed)?.ok_or_else(missing)?);
-        let metadata = place.real.symlink_metadata().map_err(failed)?;
-        if !metadata.is_file() {
-            return Err(missing());
-        }
-        let manifest =
-            storage.cache.get(&storage.data_file(&place, &metadata), String::new(), || {
-                Manifest::read(&place.real, &place.path)
-            })?;
-        Ok(Some(Arc::new(Self { manifest, lease })))
-    }
-
-    /// Whether `folder` still holds this table. Another in its place has the same file names.
-    pub fn is_at(&self, folder: &Place) -> bool {
-        let inode = |metadata: io::Result<fs::Metadata>| metadata.ok().map(|found| found.ino());
-        inode(self.lease.metadata()) == inode(folder.real.join(META_FOLDER).metadata())
-    }
-
-    /// Where the table in `folder` goes when it is dropped.
-    pub fn trash(&self, folder: &Place) -> PathBuf {
-        folder.real.with_file_name(format!("{TRASH_PREFIX}{}", self.manifest.id))
     }
 }

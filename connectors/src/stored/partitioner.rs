@@ -65,7 +65,7 @@ pub struct Partitioner {
 }
 
 fn spill_failed(error: std::io::Error) -> Error {
-    Error::io("write a spill file of the new table", &error)
+    Error::io("write a spill file of the table", &error)
 }
 
 impl Partitioner {

@@ -1,65 +1,82 @@
 //! `DROP TABLE`, and clearing away what dropped tables and dead writers left.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io;
 use std::path::Path;
+use std::sync::Arc;
 
-use kiri_common::{Error, Result, SqlState, sync_directory};
+use kiri_common::{Activity, Result, sync_directory};
 use uuid::Uuid;
 
-use super::manifest::Manifest;
-use super::{META_FOLDER, STAGE_PREFIX, Snapshot, TRASH_PREFIX};
+use super::draft::conflict;
+use super::lock::Turn;
+use super::{
+    Draft, META_FOLDER, Manifest, STAGE_PREFIX, Snapshot, TEMPORARY_FOLDER, TRASH_PREFIX, fault,
+    ignore_missing, tidy,
+};
+use crate::view::already_exists;
 use crate::{Storage, Workspace};
 
-impl Storage {
-    /// False if there is nothing of that name, and an error if it is not Kiri's to drop.
-    pub fn has_own_table(&self, workspace: Workspace, name: &str) -> Result<bool> {
-        let folder = self.place(workspace, name)?;
-        if !workspace.segments(name)?.is_empty() && Snapshot::pin(self, &folder)?.is_some() {
-            return Ok(true);
-        }
-        let refusal =
-            |what| Error::new(SqlState::WRONG_OBJECT_TYPE, format!("\"{name}\" is {what}"));
-        match self.view(workspace, name)? {
-            Some(_) => Err(refusal("not a table").hint("Use DROP VIEW to remove a view.")),
-            None if folder.metadata()?.is_some() => {
-                Err(refusal("not a table that Kiri wrote")
-                    .detail("Kiri deletes only what it wrote."))
-            }
-            None => Ok(false),
-        }
+impl Snapshot {
+    fn own_names(&self) -> impl Iterator<Item = &str> {
+        self.manifest.files.iter().map(|file| file.name.as_str()).chain([META_FOLDER])
+    }
+
+    /// Whether the table's folder holds nothing but what Kiri wrote.
+    pub(super) fn is_alone(&self) -> io::Result<bool> {
+        let own: HashSet<_> = self.own_names().collect();
+        let is_own =
+            |entry: fs::DirEntry| entry.file_name().to_str().is_some_and(|name| own.contains(name));
+        Ok(self.folder.real.read_dir()?.all(|entry| entry.is_ok_and(is_own)))
     }
 
     /// Whatever Kiri did not write stays where it is.
-    pub fn drop_table(&self, workspace: Workspace, name: &str) -> Result<()> {
-        let folder = self.place(workspace, name)?;
-        let Some(snapshot) = Snapshot::pin(self, &folder)? else { return Ok(()) };
-        let (trash, files) = (snapshot.trash(&folder), &snapshot.manifest.files);
-        let parent = trash.parent().unwrap_or(self.root());
-        let retire = || {
-            let own: std::collections::HashSet<_> =
-                files.iter().map(|file| file.name.as_str()).chain([META_FOLDER]).collect();
-            let mut entries = folder.real.read_dir()?;
-            if entries.all(|entry| {
-                entry.is_ok_and(|entry| {
-                    entry.file_name().to_str().is_some_and(|name| own.contains(name))
-                })
-            }) {
-                fs::rename(&folder.real, &trash)?;
-                return sync_directory(parent);
-            }
-            // The manifest goes last, so that a crash leaves a table that can be dropped again
-            // and not a folder that reads as part of one.
-            fs::create_dir_all(&trash)?;
-            for name in files.iter().map(|file| file.name.as_str()).chain([META_FOLDER]) {
-                ignore_missing(fs::rename(folder.real.join(name), trash.join(name)))?;
-            }
-            sync_directory(&folder.real)
-        };
-        retire().map_err(|error| folder.failed("drop", &error))?;
-        drop(snapshot);
-        sweep(parent);
+    fn retire(&self) -> io::Result<()> {
+        let (folder, trash) = (&self.folder.real, self.trash());
+        fault::step()?;
+        if self.is_alone()? {
+            fs::rename(folder, &trash)?;
+            return folder.parent().map_or(Ok(()), sync_directory);
+        }
+        // The manifest goes last, so that a crash leaves a table that can be dropped again and
+        // not a folder that reads as part of one.
+        fs::create_dir_all(&trash)?;
+        for name in self.own_names() {
+            ignore_missing(fs::rename(folder.join(name), trash.join(name)))?;
+        }
+        sync_directory(folder)
+    }
+}
+
+impl Storage {
+    /// Drops `table`, whatever has been committed to it since, and puts `successor` in its place.
+    pub(super) fn drop_table(
+        &self,
+        table: Arc<Snapshot>,
+        successor: Option<&Draft>,
+        activity: &Activity,
+    ) -> Result<()> {
+        let folder = table.folder.clone();
+        let lock = Turn::Commit.take(&table.meta(), activity);
+        let newest = Snapshot::pin(self, &folder)?
+            .filter(|newest| newest.manifest.id == table.manifest.id)
+            .ok_or_else(|| conflict(table.path(), "The table was dropped."))?;
+        let (_lock, failed) = (lock?, |error| folder.failed("drop", &error));
+        tidy::settle(&newest).map_err(failed)?;
+        match successor {
+            None => newest.retire().map_err(failed)?,
+            Some(new) if newest.is_alone().map_err(failed)? => new.commit_new(Some(&newest))?,
+            Some(new) => return Err(already_exists(new.target().name())),
+        }
+        drop((table, newest));
+        folder.real.parent().inspect(|parent| sweep(parent));
         Ok(())
+    }
+
+    /// Clears away what was left in the folder that holds `path`, which is relative to the root.
+    pub fn sweep_beside(&self, path: &str) {
+        _ = self.place(Workspace::Root, path).map(|place| place.real.parent().map(sweep));
     }
 
     /// Clears away what dropped tables and dead writers left in the workspaces' own folders.
@@ -68,12 +85,8 @@ impl Storage {
         for workspace in [Workspace::Root, Workspace::Tmp] {
             _ = self.place(workspace, "").inspect(|folder| sweep(&folder.real));
         }
+        sweep(&self.data_dir().join(TEMPORARY_FOLDER));
     }
-}
-
-fn ignore_missing(result: io::Result<()>) -> io::Result<()> {
-    result
-        .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }
 
 /// Deletes the staged and dropped tables in `folder` on which nobody holds a lease.
@@ -108,9 +121,9 @@ pub(super) fn sweep(folder: &Path) {
 /// Deletes only what the manifest lists, in case someone added a file as the table was dropped.
 fn empty_trash(trash: &Path) -> io::Result<()> {
     let meta = trash.join(META_FOLDER);
-    if let Some(name) = Manifest::newest(&meta)? {
+    if let Some(name) = Manifest::numbers(&meta)?.pop().map(Manifest::file_name) {
         for file in Manifest::read(&meta.join(&name), &name).map_err(io::Error::other)?.files {
-            ignore_missing(fs::remove_file(trash.join(file.name)))?;
+            ignore_missing(fs::remove_file(trash.join(&file.name)))?;
         }
     }
     fs::remove_dir_all(meta)?;

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringViewArray};
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch, StringViewArray};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result as DataFusionResult;
@@ -20,14 +20,14 @@ use datafusion::physical_plan::{
     PlanProperties,
 };
 use futures::{StreamExt, TryFutureExt, TryStreamExt};
-use kiri_common::{Activity, Error, Result};
+use kiri_common::{Activity, Error, Result, SqlState};
 use kiri_exec::{Settings, activity_of, cast, types};
 use serde::{Deserialize, Serialize};
 use tokio::task::JoinSet;
 
 use super::file_writer::{Style, file_schema};
-use super::manifest::{StoredColumn, StoredFile};
 use super::partitioner::Partitioner;
+use super::{Layout, StoredColumn, StoredFile};
 use crate::Distribution;
 use crate::format::Format;
 use crate::statistics::Collector;
@@ -39,14 +39,20 @@ const SAMPLE_ROWS: usize = 16_384;
 /// All that a writer needs, as plain data that another node could act on.
 #[derive(Debug, Deserialize, Serialize)]
 pub struct WriteSpec {
+    pub(super) table: String,
     pub(super) folder: PathBuf,
+    /// Sets this write's files apart from the others in `folder`.
+    pub(super) prefix: String,
     pub(super) format: Format,
     pub(super) extension: String,
-    pub(super) columns: Vec<StoredColumn>,
+    pub columns: Vec<StoredColumn>,
     /// Positions in `columns`.
-    pub(super) partition_by: Vec<usize>,
+    pub partition_by: Vec<usize>,
     /// Whether each key value goes to one writer.
     pub(super) distribute: bool,
+    /// Whether the files must survive a crash.
+    pub(super) is_lasting: bool,
+    pub layout: Layout,
     pub(super) style: Style,
 }
 
@@ -58,6 +64,48 @@ impl WriteSpec {
     pub fn partition_keys(&self) -> impl Iterator<Item = &str> {
         self.partition_by.iter().map(|key| self.columns[*key].name.as_str())
     }
+
+    pub(super) fn path(&self, name: &str) -> PathBuf {
+        self.folder.join(format!("{}{name}", self.prefix))
+    }
+
+    /// `batch` under the table's names and types, if it keeps to the columns' constraints.
+    pub fn conform(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        let column = |(values, column): (&ArrayRef, &StoredColumn)| {
+            let values = cast(values, &column.data_type, &Settings::FIXED)?;
+            if column.not_null && values.null_count() > 0 {
+                let message = format!(
+                    "null value in column \"{}\" of relation \"{}\" violates not-null constraint",
+                    column.name, self.table
+                );
+                return Err(Error::new(SqlState::NOT_NULL_VIOLATION, message));
+            }
+            match (column.length, values.as_string_view_opt()) {
+                (Some(length), Some(texts)) => within_length(texts, length as usize),
+                _ => Ok(values),
+            }
+        };
+        let columns = batch.columns().iter().zip(&self.columns).map(column);
+        Ok(RecordBatch::try_new(file_schema(&self.columns), columns.collect::<Result<_>>()?)?)
+    }
+}
+
+/// As in PostgreSQL, only spaces may be cut off a text that is too long.
+fn within_length(texts: &StringViewArray, length: usize) -> Result<ArrayRef> {
+    if texts.iter().flatten().all(|text| text.len() <= length) {
+        return Ok(Arc::new(texts.clone()));
+    }
+    let mut clipped = Vec::with_capacity(texts.len());
+    for text in texts {
+        let end = |text: &str| text.char_indices().nth(length).map_or(text.len(), |(end, _)| end);
+        let parts = text.map(|text| text.split_at(end(text)));
+        if parts.is_some_and(|(_, rest)| rest.bytes().any(|byte| byte != b' ')) {
+            let message = format!("value too long for type character varying({length})");
+            return Err(Error::new(SqlState::STRING_DATA_RIGHT_TRUNCATION, message));
+        }
+        clipped.push(parts.map(|(kept, _)| kept));
+    }
+    Ok(Arc::new(StringViewArray::from(clipped)))
 }
 
 /// What one writer did.
@@ -121,6 +169,7 @@ impl WriterExec {
 }
 
 struct Writer {
+    spec: Arc<WriteSpec>,
     partitioner: Partitioner,
     activity: Arc<Activity>,
     files: Vec<StoredFile>,
@@ -134,14 +183,16 @@ impl Writer {
         self.activity.check()?;
         for (file, handle) in self.partitioner.finished.drain(..) {
             self.files.push(file);
-            self.syncs.spawn_blocking(move || handle.sync_all());
+            if self.spec.is_lasting {
+                self.syncs.spawn_blocking(move || handle.sync_all());
+            }
         }
         while self.syncs.len() > max_pending
             && let Some(synced) = self.syncs.join_next().await
         {
             synced
                 .map_err(Error::internal)?
-                .map_err(|error| Error::io("sync a file of the new table", &error))?;
+                .map_err(|error| Error::io("sync a file of the table", &error))?;
         }
         tokio::task::coop::consume_budget().await;
         Ok(())
@@ -150,16 +201,10 @@ impl Writer {
     async fn run(
         mut self,
         mut input: SendableRecordBatchStream,
-        schema: SchemaRef,
         fragment: String,
     ) -> Result<RecordBatch> {
         while let Some(batch) = input.try_next().await? {
-            let columns = batch
-                .columns()
-                .iter()
-                .zip(schema.fields())
-                .map(|(values, field)| cast(values, field.data_type(), &Settings::FIXED));
-            let batch = RecordBatch::try_new(Arc::clone(&schema), columns.collect::<Result<_>>()?)?;
+            let batch = self.spec.conform(&batch)?;
             self.sample.add(&batch)?;
             self.partitioner.push(batch)?;
             self.settle(MAX_PENDING_SYNCS).await?;
@@ -248,17 +293,14 @@ impl ExecutionPlan for WriterExec {
         let reservation =
             MemoryConsumer::new(format!("Writer[{partition}]")).with_can_spill(true).register(pool);
         let writer = Writer {
+            spec: Arc::clone(&self.spec),
             partitioner: Partitioner::new(&self.spec, names, reservation, memory)?,
             activity: activity_of(context.session_config()),
             files: Vec::new(),
             sample: Collector::new(SAMPLE_ROWS),
             syncs: JoinSet::new(),
         };
-        let report = writer.run(
-            self.input.execute(partition, context)?,
-            file_schema(&self.spec.columns),
-            fragment,
-        );
+        let report = writer.run(self.input.execute(partition, context)?, fragment);
         Ok(Box::pin(RecordBatchStreamAdapter::new(
             self.schema(),
             futures::stream::once(report.err_into()).boxed(),

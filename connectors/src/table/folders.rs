@@ -57,7 +57,7 @@ pub fn constant(file: &TableFile, source: &Source) -> Option<Option<String>> {
             let (snapshot, index) = file.stored.as_ref()?;
             return snapshot.manifest.key_value(*index, name).cloned();
         }
-        Source::Columns | Source::Item(_) => return None,
+        Source::Columns | Source::Item(_) | Source::Position => return None,
         Source::Folder(depth) => file.folders.get(*depth).cloned(),
         Source::Key(wanted) => {
             let found = file

@@ -14,12 +14,12 @@ use kiri_exec::types::{self, Base};
 use serde::{Deserialize, Serialize};
 
 pub use self::folders::constant;
-use crate::files::{DataFile, FileReader, Found};
+use crate::files::{DataFile, FileReader, Found, Identity, Place, Sight};
 use crate::format::{Format, Header};
 use crate::statistics::Analysis;
-use crate::stored::Snapshot;
+use crate::stored::{Snapshot, StoredColumn};
 use crate::text::TextLayout;
-use crate::{Storage, Workspace, json, parquet, text};
+use crate::{ScanColumn, Storage, Workspace, json, parquet, text};
 
 /// A table as a query names it.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
@@ -51,9 +51,18 @@ pub enum Source {
     Key(String),
     /// `filename` or one of its kin.
     File(String),
+    /// Where a row lies in its stored table: see [`Source::position`].
+    Position,
 }
 
 impl Source {
+    pub(crate) const ROW_BITS: u32 = 40;
+
+    /// The file in the manifest, and the row in that file, that a [`Self::Position`] stands for.
+    pub fn position(value: i64) -> (usize, usize) {
+        ((value >> Self::ROW_BITS) as usize, (value & ((1 << Self::ROW_BITS) - 1)) as usize)
+    }
+
     /// Whether the values are read from inside the file, and not from its path.
     pub fn is_content(&self) -> bool {
         matches!(self, Self::Field(_) | Self::Columns | Self::Item(_))
@@ -66,6 +75,7 @@ impl fmt::Display for Source {
         match self {
             Self::Field(name) | Self::Key(name) | Self::File(name) => write!(f, "`{name}`"),
             Self::Columns => f.write_str("`columns`"),
+            Self::Position => f.write_str("position"),
             Self::Item(index) => write!(f, "`columns`[{index}]"),
             Self::Folder(depth) => write!(f, "`dir{depth}`"),
         }
@@ -176,10 +186,63 @@ impl Storage {
         options: &Options,
         activity: &Activity,
     ) -> Result<Option<Table>> {
-        let Some(found) = self.list(reference.workspace, &reference.path, activity)? else {
-            return Ok(None);
-        };
-        self.table_of(found, reference, options, activity).map(Some)
+        self.open_seen(reference, &|folder| Snapshot::see(self, folder), options, activity)
+    }
+
+    pub(crate) fn open_seen(
+        self: &Arc<Self>,
+        reference: &TableRef,
+        sight: Sight,
+        options: &Options,
+        activity: &Activity,
+    ) -> Result<Option<Table>> {
+        let found = self.list(reference.workspace, &reference.path, sight, activity)?;
+        found.map(|found| self.table_of(found, reference, options, activity)).transpose()
+    }
+
+    /// The files that a snapshot lists, of which there may be none yet.
+    pub(crate) fn table_at(
+        self: &Arc<Self>,
+        snapshot: &Arc<Snapshot>,
+        reference: &TableRef,
+        options: &Options,
+        activity: &Activity,
+    ) -> Result<Table> {
+        let manifest = &snapshot.manifest;
+        if manifest.files.is_empty() {
+            let column = |column: &StoredColumn| {
+                let ScanColumn { name, data_type, source } = column.scanned();
+                TableColumn { name, data_type, source, hidden: false }
+            };
+            return Ok(self.table(
+                reference,
+                manifest.columns.iter().map(column).collect(),
+                Vec::new(),
+            ));
+        }
+        let found = manifest.files.iter().enumerate().map(|(index, listed)| {
+            let (file, stored) =
+                (snapshot.data_file(self, listed, None)?, Some((Arc::clone(snapshot), index)));
+            Ok(Found { file, folders: Vec::new(), stored, named: false })
+        });
+        self.table_of(found.collect::<Result<_>>()?, reference, options, activity)
+    }
+
+    fn table(
+        self: &Arc<Self>,
+        reference: &TableRef,
+        columns: Vec<TableColumn>,
+        files: Vec<TableFile>,
+    ) -> Table {
+        Table {
+            reference: reference.clone(),
+            columns,
+            storage: Arc::clone(self),
+            files: files.into_iter().map(Arc::new).collect(),
+            sampled: false,
+            fingerprint: OnceLock::new(),
+            analysis: OnceLock::new(),
+        }
     }
 
     /// The table with `paths`, relative to the root, in place of the files that it has. They need
@@ -191,8 +254,9 @@ impl Storage {
         options: &Options,
         activity: &Activity,
     ) -> Result<Table> {
+        let sight = |folder: &Place| Snapshot::see(self, folder);
         let mut found =
-            self.list(reference.workspace, &reference.path, activity)?.unwrap_or_default();
+            self.list(reference.workspace, &reference.path, &sight, activity)?.unwrap_or_default();
         let own: HashSet<_> = found.iter().map(|found| found.file.path.clone()).collect();
         let mut wanted = HashSet::new();
         for path in paths.iter().map(|path| path.trim_start_matches('/')) {
@@ -201,7 +265,7 @@ impl Storage {
                 continue;
             }
             for other in self
-                .list(Workspace::Root, path, activity)?
+                .list(Workspace::Root, path, &sight, activity)?
                 .ok_or_else(|| self.not_found(Workspace::Root, path))?
             {
                 if wanted.insert(other.file.path.clone()) && !own.contains(&other.file.path) {
@@ -269,17 +333,7 @@ impl Storage {
                 columns.push(extra);
             }
         }
-        let files = files.into_iter().map(Arc::new).collect();
-        let (fingerprint, analysis) = Default::default();
-        Ok(Table {
-            reference: reference.clone(),
-            columns,
-            storage: Arc::clone(self),
-            files,
-            sampled,
-            fingerprint,
-            analysis,
-        })
+        Ok(Table { sampled, ..self.table(reference, columns, files) })
     }
 
     /// Settles a file's format. `None` for a file in a folder that is not data.
@@ -387,6 +441,34 @@ const NAME_A_FORMAT: &str = "Kiri knows .csv, .csvh, .tsv, .tbl, .psv, .json, .j
     For another name, say what it holds: table(dfs.`path`(type => 'text')).";
 
 impl Table {
+    pub fn files(&self) -> &[Arc<TableFile>] {
+        &self.files
+    }
+
+    pub fn storage(&self) -> &Arc<Storage> {
+        &self.storage
+    }
+
+    /// Whether `file` is still the version that was listed.
+    pub fn is_unchanged(&self, file: &TableFile) -> bool {
+        let now = self.storage.root().join(&file.file.location).metadata();
+        now.is_ok_and(|now| Identity::from(&now) == file.file.identity)
+    }
+
+    pub fn is_parquet(&self) -> bool {
+        self.files.first().is_some_and(|file| file.format == Format::Parquet)
+    }
+
+    /// The stored table that this is, if it is all of one and nothing else.
+    pub fn snapshot(&self) -> Option<&Arc<Snapshot>> {
+        let (snapshot, _) = self.files.first()?.stored.as_ref()?;
+        let is_own = |file: &Arc<TableFile>| {
+            file.stored.as_ref().is_some_and(|(other, _)| Arc::ptr_eq(other, snapshot))
+        };
+        (self.files.len() == snapshot.manifest.files.len() && self.files.iter().all(is_own))
+            .then_some(snapshot)
+    }
+
     /// The files' paths, relative to the root.
     pub fn paths(&self) -> impl Iterator<Item = &str> {
         self.files.iter().map(|file| file.file.path.as_str())

@@ -96,7 +96,7 @@ pub(super) fn join(
     Ok(LogicalPlan::Join(join))
 }
 
-fn beside(mut left: Scope, right: Scope) -> Result<Scope> {
+pub(super) fn beside(mut left: Scope, right: Scope) -> Result<Scope> {
     let mut aliases: Vec<_> =
         right.columns.iter().filter_map(|column| column.relation.as_ref()).collect();
     aliases.dedup();

@@ -33,6 +33,7 @@ mod select;
 mod session;
 mod set_functions;
 mod set_operation;
+mod sort_key;
 mod sql_type;
 mod subquery;
 mod table;
@@ -40,6 +41,7 @@ mod text_columns;
 mod text_functions;
 mod unnest;
 mod window;
+mod write;
 
 use std::cell::OnceCell;
 use std::collections::HashSet;
@@ -55,6 +57,8 @@ use kiri_exec::{Builtin, Function, Settings, types};
 
 use self::query::CommonTable;
 use self::scope::{Frame, Scope, ScopeColumn};
+pub use self::sort_key::declared_layout;
+pub use self::write::{column_position, column_positions};
 use crate::pg_catalog::Catalog;
 use crate::syntax::too_complex;
 use crate::{Context, Parameters};

@@ -30,7 +30,7 @@ fn decimal(info: &ExactNumberInfo) -> Result<DataType> {
     }
 }
 
-fn resolve(sql: &ast::DataType) -> Result<DataType> {
+pub(super) fn resolve(sql: &ast::DataType) -> Result<DataType> {
     use ast::DataType as T;
     let zoned = |zone: &TimezoneInfo| matches!(zone, TimezoneInfo::WithTimeZone | TimezoneInfo::Tz);
     Ok(match sql {
@@ -124,7 +124,7 @@ pub(super) fn alias(sql: &ast::DataType) -> Option<Alias> {
 }
 
 /// The most characters that a text type holds.
-fn length(sql: &ast::DataType) -> Option<u64> {
+pub(super) fn length(sql: &ast::DataType) -> Option<u64> {
     use ast::DataType as T;
     match sql {
         T::Char(None) | T::Character(None) => Some(1),

@@ -41,6 +41,15 @@ impl Binder<'_> {
         as_columns: bool,
     ) -> Result<Found> {
         let context = self.context;
+        // A view outlives the session, and so sees none of its temporary tables.
+        if let Some(target) = catalog::temporary(name, context).filter(|_| self.views.is_empty()) {
+            context.writes.get(&target, &context.options)?;
+            let reference =
+                TableRef { arguments: arguments.clone(), as_columns, ..target.reference() };
+            let table =
+                context.writes.open_table(&reference, &context.options, &context.activity)?;
+            return table.map(Found::Files).ok_or_else(|| Error::internal("a table went missing"));
+        }
         // As in PostgreSQL, `pg_catalog` is searched first whatever the path says.
         if let [bare] = name
             && let Some(relation) = self.catalog_table(CatalogSchema::PgCatalog, &folded(bare))?
@@ -77,7 +86,7 @@ impl Binder<'_> {
                                 as_columns,
                             };
                             context
-                                .storage
+                                .writes
                                 .open_table(&reference, &context.options, &context.activity)?
                                 .map(Found::Files)
                         }
@@ -209,7 +218,7 @@ impl Binder<'_> {
         Ok((plan, columns))
     }
 
-    fn scan(&mut self, table: Arc<Table>) -> Result<Relation> {
+    pub(super) fn scan(&mut self, table: Arc<Table>) -> Result<Relation> {
         let columns = table.columns.iter().map(|column| ScanColumn {
             name: self.fresh_name(&column.name),
             data_type: column.data_type.clone(),

@@ -82,6 +82,9 @@ fn actual(plan: &Plan) -> Option<String> {
         counter("bytes_scanned"),
         counter("morsels_skipped"),
         counter("rows_skipped"),
+        counter("layout_files_skipped"),
+        counter("layout_row_groups_skipped"),
+        counter("layout_rows_skipped"),
         spilled,
     ];
     Some(parts.into_iter().flatten().collect::<Vec<_>>().join(" "))

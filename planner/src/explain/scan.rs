@@ -33,12 +33,13 @@ pub(super) fn describe_scan(step: Step, scan: &ScanExec) -> Step {
     } else {
         ("EasyGroupScan", String::new())
     };
-    let columns = list(spec.columns.iter().map(|column| column.source.to_string()));
-    let filter = if spec.filters.is_empty() {
-        String::new()
-    } else {
-        format!(", filter={}", all_of(spec.filters.clone()))
-    };
+    let columns = list(spec.needed_columns().iter().map(|column| column.source.to_string()));
+    let (open, matched) = (spec.open_filters(), spec.layout.as_ref().map(|layout| &layout.matched));
+    let filter = [
+        matched.map(|matched| format!(", layout=[{}]", list(matched))),
+        (!open.is_empty()).then(|| format!(", filter={}", all_of(open))),
+    ];
+    let filter: String = filter.into_iter().flatten().collect();
     let run_time = if scan.dynamic_filters().is_empty() {
         String::new()
     } else {

@@ -106,6 +106,12 @@ fn in_one_fragment(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan
     Ok(if plan.output_partitioning().partition_count() > 1 { concat(plan) } else { plan })
 }
 
+/// `bound` with its expressions simplified and its filters moved into the scans.
+pub(crate) fn rewritten(bound: &Bound, context: &Context) -> Result<LogicalPlan> {
+    let estimator = Estimator::new(Settings::from_options(&context.options)?);
+    optimize::rewrite(bound.plan.clone(), &state(context), &estimator, &context.options)
+}
+
 /// Plans `bound`, with `write` on top if it is given.
 pub async fn plan(
     bound: &Bound,
@@ -151,7 +157,7 @@ pub async fn plan(
     let physical = if model.width == 1.0 { in_one_fragment(physical)? } else { physical };
     let mut physical = guards::add(physical, &context.activity)?;
     if let Some(spec) = write {
-        physical = WriterExec::plan(spec, physical)?;
+        physical = WriterExec::plan(spec, kiri_layout::in_order(spec, physical)?)?;
     }
     if options.flag(options::SAVE_PROFILE) {
         physical = kiri_exec::profile::measure(physical)?;

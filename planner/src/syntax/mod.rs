@@ -18,7 +18,7 @@ use datafusion::sql::sqlparser::ast::{Expr, Ident, Query, TableFactor};
 use datafusion::sql::sqlparser::tokenizer::Span;
 use kiri_common::Error;
 pub use lexer::{is_complete, too_complex};
-pub use parser::{parse, parse_with_texts};
+pub use parser::{parse, parse_expression, parse_with_texts};
 pub use session::{Declare, Direction, Discard};
 pub use tables::*;
 pub use transaction::{Modes, TransactionStatement};

@@ -1,6 +1,6 @@
 //! The grammar of statements.
 
-use datafusion::sql::sqlparser::ast::TableFactor;
+use datafusion::sql::sqlparser::ast::{Expr, TableFactor};
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
 use kiri_common::{Error, Result};
@@ -9,8 +9,8 @@ use super::reader::Reader;
 use super::{Attributes, ExplainStyle, Listing, RowFilter, Statement};
 
 /// Statements of PostgreSQL's that Kiri does not have, by their first word.
-const UNSUPPORTED: &str = "ALTER CALL CHECKPOINT CLUSTER COMMENT CREATE DELETE DO DROP GRANT IMPORT INSERT LISTEN LOAD LOCK MERGE \
-    NOTIFY REFRESH REINDEX REVOKE TRUNCATE UPDATE VACUUM";
+const UNSUPPORTED: &str = "ALTER CALL CHECKPOINT CLUSTER COMMENT CREATE DO DROP GRANT IMPORT LISTEN LOAD LOCK MERGE \
+    NOTIFY REFRESH REINDEX REVOKE UPDATE";
 
 /// The statements of `sql`, of which there may be none.
 pub fn parse(sql: &str) -> Result<Vec<Statement>> {
@@ -36,13 +36,18 @@ pub fn parse_with_texts(sql: &str) -> Result<Vec<(Statement, &str)>> {
     }
 }
 
+/// An expression that was stored as text.
+pub fn parse_expression(sql: &str) -> Result<Expr> {
+    Reader::new(sql)?.stock(Parser::parse_expr)
+}
+
 impl Reader<'_> {
     pub(super) fn statement(&mut self) -> Result<Statement> {
         let first = self.word(0).unwrap_or_default();
         if matches!(first.as_str(), "SELECT" | "WITH" | "VALUES" | "TABLE")
             || self.parser.peek_token_ref().token == Token::LParen
         {
-            return self.query().map(Statement::Query);
+            return self.query().map(Statement::of_query);
         }
         if let Some(statement) = self.table_statement()? {
             return Ok(Statement::Table(statement));

@@ -135,10 +135,6 @@ impl<'a> Reader<'a> {
             return Ok(Vec::new());
         }
         let columns = self.list(|reader| reader.stock(Parser::parse_identifier))?;
-        if self.word(0).is_some() {
-            return Err(Error::unsupported("declaring the types of columns")
-                .hint("Use CREATE TABLE ... AS with casts."));
-        }
         self.stock(|parser| parser.expect_token(&Token::RParen))?;
         Ok(columns)
     }

@@ -70,7 +70,7 @@ pub fn script(config: EngineConfig, query: Option<String>, format: Format) -> Re
     let sql = sql.map_err(|error| Error::io("read standard input", &error))?;
     let runtime = runtime()?;
     let engine = Engine::open(config)?;
-    let _profiles = engine.last_profiles();
+    let _closing = engine.closing();
     let mut console = Console::open(&engine, &runtime, format, false)?;
     console.has_input = has_input;
     Ok(match runtime.block_on(console.run(sql.trim_start_matches('\u{feff}'))) {

@@ -36,7 +36,7 @@ struct Shell {
 
 pub fn shell(config: EngineConfig) -> Result<()> {
     let engine = Engine::open(config)?;
-    let _profiles = engine.last_profiles();
+    let _closing = engine.closing();
     let editing =
         Config::builder().max_history_size(HISTORY_ENTRIES).map_err(terminal_failed)?.build();
     let mut editor = DefaultEditor::with_config(editing).map_err(terminal_failed)?;

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use kiri_common::{Error, Result, StateDir};
 use kiri_connectors::{PluginConfig, Storage};
+use kiri_layout::Layouts;
 use tokio::runtime::{Builder, Handle, Runtime};
 
 use super::backend::Backends;
@@ -36,6 +37,7 @@ pub struct Engine {
     pub profiles: Arc<Profiles>,
     pub node: Node,
     pub(super) environment: Arc<RuntimeEnv>,
+    pub(super) layouts: Arc<Layouts>,
     pub(super) read_only: bool,
     pub users: Users,
     pub max_connections: u32,
@@ -62,6 +64,7 @@ impl Engine {
             runtime.spawn_blocking(move || storage.sweep());
         }
         Ok(Arc::new(Self {
+            layouts: Layouts::open(&storage, &environment, config.read_only),
             storage,
             system,
             backends: Backends::default(),
@@ -83,6 +86,18 @@ impl Engine {
 
     pub fn root(&self) -> &Path {
         self.storage.root()
+    }
+
+    /// Has tables sorted, merged and tidied in the background from now on.
+    pub fn start_upkeep(self: &Arc<Self>) {
+        let engine = Arc::downgrade(self);
+        let options = move || {
+            let engine = engine.upgrade().ok_or_else(|| Error::internal("the engine is gone"))?;
+            Ok(kiri_common::Options::default().with(&*engine.system.current()?))
+        };
+        if !self.read_only {
+            self.layouts.start(options);
+        }
     }
 
     /// The threads on which queries run.

@@ -330,6 +330,7 @@ impl Session {
         Context {
             storage: Arc::clone(&self.engine.storage),
             writes: self.writes.for_statement(),
+            layouts: Arc::clone(&self.engine.layouts),
             server: Arc::clone(&self.backend) as _,
             runtime: Arc::clone(&self.engine.environment),
             activity: Arc::clone(activity),

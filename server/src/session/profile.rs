@@ -60,17 +60,18 @@ impl Session {
 }
 
 /// Writes the last profiles when it is dropped, which is to be before the process exits.
-pub struct LastProfiles(Arc<Profiles>);
+pub struct Closing(Arc<Engine>);
 
 impl Engine {
-    pub fn last_profiles(&self) -> LastProfiles {
-        LastProfiles(Arc::clone(&self.profiles))
+    pub fn closing(self: &Arc<Self>) -> Closing {
+        Closing(Arc::clone(self))
     }
 }
 
-impl Drop for LastProfiles {
+impl Drop for Closing {
     fn drop(&mut self) {
-        self.0.close(&Error::new(SqlState::ADMIN_SHUTDOWN, "Kiri was stopped"));
+        self.0.layouts.close();
+        self.0.profiles.close(&Error::new(SqlState::ADMIN_SHUTDOWN, "Kiri was stopped"));
     }
 }
 

@@ -1,0 +1,150 @@
+//! Where a layout meets a scan: it says which rows to skip, and learns what the filters did.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use arrow::buffer::BooleanBuffer;
+use parking_lot::Mutex;
+
+use super::Wanted;
+use crate::table::TableFile;
+use crate::{Bitmaps, Formula};
+
+pub trait ScanHook: fmt::Debug + Send + Sync {
+    /// Called as a query's scan is planned.
+    fn advise(self: Arc<Self>, wanted: &Wanted) -> Advice;
+
+    /// Called after a commit to the stored table at `path`, relative to the root.
+    fn changed(&self, path: &str);
+}
+
+#[derive(Default)]
+pub struct Advice {
+    pub shortcut: Option<Shortcut>,
+    pub watch: Option<Watch>,
+}
+
+/// What a table's bitmaps can say about a scan's filters.
+pub struct Shortcut {
+    /// The layout's predicates that are used, as EXPLAIN shows them.
+    pub matched: Vec<String>,
+    pub tests: Vec<BitTest>,
+    pub bitmaps: BitmapSource,
+}
+
+/// Gives a file's bitmaps, if it has any yet.
+pub type BitmapSource = Box<dyn Fn(&TableFile) -> Option<Arc<Bitmaps>>>;
+
+/// A condition that every row which passes all the filters meets.
+#[derive(Clone, Debug, PartialEq)]
+pub struct BitTest {
+    pub formula: Formula,
+    /// The filters, by position, that every row which meets it passes.
+    pub settles: Vec<usize>,
+}
+
+/// Asks what some sets of a scan's filters do, each set on its own.
+pub struct Watch {
+    /// Positions in [`Wanted::filters`].
+    pub groups: Vec<Vec<usize>>,
+    /// Called once, if the scan runs.
+    pub report: Box<dyn FnOnce(Observation) + Send>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Observation {
+    /// The share of its work that the scan did. A LIMIT or an error may have cut it short.
+    pub done: f64,
+    /// The rows that were not skipped.
+    pub read: u64,
+    /// How many of those passed all the filters.
+    pub kept: u64,
+    /// By group, how many of those passed it.
+    pub passed: Vec<u64>,
+}
+
+/// Counts for a [`Watch`].
+pub(super) struct Tally {
+    groups: Vec<Vec<usize>>,
+    state: Mutex<State>,
+    morsels: usize,
+    finished: AtomicU64,
+    read: AtomicU64,
+    kept: AtomicU64,
+    passed: Vec<AtomicU64>,
+}
+
+struct State {
+    has_begun: bool,
+    report: Option<Box<dyn FnOnce(Observation) + Send>>,
+}
+
+impl Tally {
+    pub fn new(Watch { groups, report }: Watch, morsels: usize) -> Self {
+        Self {
+            passed: groups.iter().map(|_| AtomicU64::new(0)).collect(),
+            groups,
+            state: Mutex::new(State { has_begun: false, report: Some(report) }),
+            morsels,
+            finished: AtomicU64::new(0),
+            read: AtomicU64::new(0),
+            kept: AtomicU64::new(0),
+        }
+    }
+
+    pub fn begin(&self) {
+        self.state.lock().has_begun = true;
+        if self.morsels == 0 {
+            self.report();
+        }
+    }
+
+    /// `passing` gives the rows of a batch that pass one filter, or `None` for all of them.
+    pub fn add<'a>(
+        &self,
+        rows: usize,
+        kept: usize,
+        passing: impl Fn(usize) -> Option<&'a BooleanBuffer>,
+    ) {
+        self.read.fetch_add(rows as u64, Ordering::Relaxed);
+        self.kept.fetch_add(kept as u64, Ordering::Relaxed);
+        for (group, passed) in self.groups.iter().zip(&self.passed) {
+            let masks = group.iter().filter_map(|filter| passing(*filter).cloned());
+            let count = masks.reduce(|a, b| &a & &b).map_or(rows, |all| all.count_set_bits());
+            passed.fetch_add(count as u64, Ordering::Relaxed);
+        }
+    }
+
+    pub fn finish_morsel(&self) {
+        if self.finished.fetch_add(1, Ordering::AcqRel) + 1 == self.morsels as u64 {
+            self.report();
+        }
+    }
+
+    fn report(&self) {
+        let mut state = self.state.lock();
+        let has_begun = state.has_begun;
+        let Some(report) = state.report.take().filter(|_| has_begun) else { return };
+        let load = |count: &AtomicU64| count.load(Ordering::Acquire);
+        let done = load(&self.finished) as f64 / self.morsels as f64;
+        report(Observation {
+            done: if self.morsels == 0 { 1.0 } else { done.min(1.0) },
+            read: load(&self.read),
+            kept: load(&self.kept),
+            passed: self.passed.iter().map(load).collect(),
+        });
+    }
+}
+
+impl Drop for Tally {
+    fn drop(&mut self) {
+        self.report();
+    }
+}
+
+impl fmt::Debug for Tally {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tally").field("groups", &self.groups).finish_non_exhaustive()
+    }
+}

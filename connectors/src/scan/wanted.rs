@@ -1,0 +1,289 @@
+//! From the rows that a query wants to the pieces of files that may hold them.
+
+use std::sync::Arc;
+
+use arrow::array::BooleanArray;
+use kiri_common::{Activity, Options, Result, options};
+use kiri_exec::{Settings, Term};
+use parquet::arrow::arrow_reader::RowSelection;
+use serde::{Deserialize, Serialize};
+
+use super::run::compile;
+use super::{Morsel, Pruner, ScanColumn, ScanSpec, Shortcut, read_morsels};
+use crate::bitmaps::Rows;
+use crate::format::Format;
+use crate::parquet::Footer;
+use crate::table::{Source, Table, TableFile};
+use crate::text::Splits;
+use crate::{Bitmaps, Formula};
+
+type Part = (Option<usize>, u64);
+
+/// A scan before anything is skipped by bounds or bits.
+#[derive(Clone, Debug)]
+pub struct Wanted {
+    pub table: Arc<Table>,
+    /// Those that filters on paths and partition keys have left.
+    pub files: Vec<Arc<TableFile>>,
+    /// The columns to give out, then those that only the filters need.
+    pub columns: Vec<ScanColumn>,
+    pub(super) outputs: usize,
+    pub filters: Vec<Term>,
+    pub(super) limit: Option<usize>,
+    pub options: Options,
+}
+
+/// What a layout does for one scan.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub struct LayoutUse {
+    pub matched: Vec<String>,
+    pub skipped_files: usize,
+    pub skipped_row_groups: usize,
+    pub skipped_rows: usize,
+    /// By file. A scan that has lost these refuses to run.
+    #[serde(skip)]
+    pub(super) picks: Vec<Option<Pick>>,
+}
+
+/// The rows of one file that its bitmaps leave.
+#[derive(Clone, Debug)]
+pub(super) struct Pick {
+    bitmaps: Arc<Bitmaps>,
+    formula: Formula,
+    /// The filters that all of those rows pass, in order.
+    pub settled: Vec<usize>,
+}
+
+impl Pick {
+    fn new(shortcut: &Shortcut, file: &TableFile) -> Option<Self> {
+        let bitmaps = (shortcut.bitmaps)(file)?;
+        let tests: Vec<_> =
+            shortcut.tests.iter().filter(|test| bitmaps.knows(&test.formula)).collect();
+        let mut settled: Vec<_> = tests.iter().flat_map(|test| test.settles.clone()).collect();
+        settled.sort_unstable();
+        settled.dedup();
+        let formula = Formula::All(tests.iter().map(|test| test.formula.clone()).collect());
+        (!tests.is_empty()).then_some(Self { bitmaps, formula, settled })
+    }
+
+    pub fn rows(&self, group: usize) -> Rows {
+        self.bitmaps.select(&self.formula, group)
+    }
+}
+
+/// The rows of a row group that neither its bits nor its pages' bounds rule out. `None` for all.
+pub(super) fn select(
+    footer: &Footer,
+    group: usize,
+    pick: Option<&Pick>,
+    pruner: Option<&Pruner>,
+) -> Option<RowSelection> {
+    let by_bits = match pick.map(|pick| pick.rows(group)) {
+        Some(Rows::Some(bits)) => {
+            Some(RowSelection::from_filters(&[BooleanArray::new(bits, None)]))
+        }
+        Some(Rows::None) => return Some(RowSelection::default()),
+        _ => None,
+    };
+    let by_bounds = pruner.and_then(|pruner| footer.select_pages(group, pruner));
+    by_bits.into_iter().chain(by_bounds).reduce(|a, b| a.intersection(&b))
+}
+
+/// Whether `term` names the column `name`.
+pub(super) fn uses(term: &Term, name: &str) -> bool {
+    match term {
+        Term::Column { column } => column == name,
+        Term::Literal { .. } => false,
+        Term::Call { args, .. } => args.iter().any(|arg| uses(arg, name)),
+    }
+}
+
+impl Wanted {
+    /// Whether rows are to be numbered, which they can be only if all of a row group is read.
+    pub fn numbers_rows(&self) -> bool {
+        self.columns.iter().any(|column| column.source == Source::Position)
+    }
+
+    /// The same scan with only the filters at `positions`.
+    pub fn narrowed(&self, positions: &[usize]) -> Self {
+        let filters = positions.iter().map(|position| self.filters[*position].clone()).collect();
+        Self { filters, ..self.clone() }
+    }
+
+    /// The rows of the files, which must be Parquet.
+    pub fn rows(&self) -> Result<u64> {
+        let counted = |file: &TableFile| {
+            Ok(Footer::load(&self.table.storage, &file.file)?.group_rows().iter().sum::<usize>()
+                as u64)
+        };
+        self.files.iter().map(|file| file.listed_rows().map_or_else(|| counted(file), Ok)).sum()
+    }
+
+    /// How many of [`Self::rows`] the scan would not skip.
+    pub fn rows_left(&self, shortcut: Option<&Shortcut>) -> Result<u64> {
+        let spec = self.spec(shortcut)?;
+        let (pruner, mut left) = (self.pruner(&spec.open_filters())?, 0);
+        for Morsel { file, part, .. } in &spec.morsels {
+            let (footer, group) =
+                (Footer::load(&self.table.storage, &spec.files[*file].file)?, part.unwrap_or(0));
+            left += match select(&footer, group, spec.pick(*file), pruner.as_ref()) {
+                Some(selection) => selection.row_count() as u64,
+                None => footer.metadata().row_group(group).num_rows().unsigned_abs(),
+            };
+        }
+        Ok(left)
+    }
+
+    fn pruner(&self, filters: &[Term]) -> Result<Option<Pruner>> {
+        if !self.options.flag(options::PRUNING) {
+            return Ok(None);
+        }
+        let compiled = compile(filters, &self.columns, &Settings::from_options(&self.options)?)?;
+        Ok(Pruner::new(compiled, &self.columns))
+    }
+
+    pub fn spec(&self, shortcut: Option<&Shortcut>) -> Result<ScanSpec> {
+        let is_read = |source: &Source| {
+            !source.is_content() || self.columns.iter().any(|column| column.source == *source)
+        };
+        let mut spec = ScanSpec {
+            table: self.table.reference.clone(),
+            files: Vec::new(),
+            morsels: Vec::new(),
+            every_column: self.table.columns.iter().all(|column| is_read(&column.source)),
+            outputs: self.outputs,
+            filters: self.filters.clone(),
+            columns: self.columns.clone(),
+            layout: None,
+            skipped_files: 0,
+            skipped_bytes: self.table.bytes(),
+            limit: self.limit,
+            is_parquet: self.table.is_parquet(),
+            sampled: self.table.sampled,
+            prune: self.options.flag(options::PRUNING),
+            split_size: self.options.number(options::SPLIT_SIZE),
+        };
+        let shortcut = shortcut.filter(|_| spec.is_parquet && !self.numbers_rows());
+        let picks = self.files.iter().map(|file| Pick::new(shortcut?, file));
+        let mut layout = LayoutUse { picks: picks.collect(), ..LayoutUse::default() };
+        let is_used = layout.picks.iter().any(Option::is_some);
+        let pruner = self.pruner(&layout.open(&self.filters))?;
+        let files: Vec<_> = self.files.iter().map(AsRef::as_ref).collect();
+        let kept = pruner.as_ref().map(|pruner| pruner.keep_files(&files));
+        for (index, pick) in std::mem::take(&mut layout.picks).into_iter().enumerate() {
+            let file = &self.files[index];
+            if kept.as_ref().is_some_and(|kept| !kept[index]) {
+                continue;
+            }
+            let groups = pick.as_ref().map(|pick| layout.count(pick));
+            if groups.as_ref().is_some_and(|groups| !groups.contains(&true)) {
+                layout.skipped_files += 1;
+                continue;
+            }
+            let (mut parts, all_bytes) = self.parts(file, pruner.as_ref(), spec.split_size)?;
+            if let Some(groups) = groups {
+                parts.retain(|(part, _)| part.and_then(|group| groups.get(group)) != Some(&false));
+            }
+            if !parts.is_empty() {
+                let unread = all_bytes.saturating_sub(parts.iter().map(|(_, bytes)| bytes).sum());
+                spec.skipped_bytes -= file.file.identity.size.saturating_sub(unread);
+                let morsel = |(part, bytes)| Morsel { file: spec.files.len(), part, bytes };
+                spec.morsels.extend(parts.into_iter().map(morsel));
+                spec.files.push(Arc::clone(file));
+                layout.picks.push(pick);
+            }
+        }
+        spec.skipped_files = self.table.files.len() - spec.files.len();
+        spec.layout = shortcut
+            .filter(|_| is_used)
+            .map(|shortcut| LayoutUse { matched: shortcut.matched.clone(), ..layout });
+        Ok(spec)
+    }
+
+    /// The parts of a file that are worth reading with their sizes, and the size of all its parts.
+    fn parts(
+        &self,
+        file: &TableFile,
+        pruner: Option<&Pruner>,
+        split_size: u64,
+    ) -> Result<(Vec<Part>, u64)> {
+        let size = file.file.identity.size;
+        Ok(match file.format {
+            Format::Parquet => {
+                let footer = Footer::load(&self.table.storage, &file.file)?;
+                let groups = footer.metadata().row_groups();
+                let kept =
+                    pruner.map(|pruner| pruner.keep_row_groups(file, &footer, 0..groups.len()));
+                let wanted = |index: &usize| {
+                    groups[*index].num_rows() > 0 && kept.as_ref().is_none_or(|kept| kept[*index])
+                };
+                let size = |index: usize| groups[index].compressed_size().unsigned_abs();
+                let read = (0..groups.len()).filter(wanted).map(|index| (Some(index), size(index)));
+                (read.collect(), (0..groups.len()).map(size).sum())
+            }
+            Format::Text(_)
+                if size > split_size
+                    && file.file.compression().is_none()
+                    && !self.numbers_rows() =>
+            {
+                let count = Splits::count(file.layout.body, size, split_size);
+                ((0..count).map(|index| (Some(index), size / count as u64)).collect(), 0)
+            }
+            _ => (vec![(None, size)], size),
+        })
+    }
+}
+
+impl LayoutUse {
+    /// Those of `filters` that must be evaluated in some file.
+    pub(super) fn open(&self, filters: &[Term]) -> Vec<Term> {
+        let is_open = |position: &usize| {
+            let mut picks = self.picks.iter();
+            picks.any(|pick| pick.as_ref().is_none_or(|pick| !pick.settled.contains(position)))
+        };
+        (0..filters.len()).filter(is_open).map(|position| filters[position].clone()).collect()
+    }
+
+    /// Adds what `pick` skips to the counts. Says of each row group whether any of it is left.
+    fn count(&mut self, pick: &Pick) -> Vec<bool> {
+        let count = |(group, all): (usize, &usize)| {
+            let left = pick.rows(group).count(*all);
+            self.skipped_rows += all - left;
+            self.skipped_row_groups += usize::from(left == 0);
+            left > 0
+        };
+        pick.bitmaps.groups().iter().enumerate().map(count).collect()
+    }
+}
+
+impl Table {
+    /// A scan of every row of the files at `indices`.
+    pub fn whole(
+        self: &Arc<Self>,
+        indices: &[usize],
+        columns: Vec<ScanColumn>,
+    ) -> Result<ScanSpec> {
+        let wanted = Wanted {
+            table: Arc::clone(self),
+            files: indices.iter().map(|index| Arc::clone(&self.files[*index])).collect(),
+            outputs: columns.len(),
+            columns,
+            filters: Vec::new(),
+            limit: None,
+            options: Options::default(),
+        };
+        wanted.spec(None)
+    }
+
+    /// The rows of the file at `index` in their order, read on the calling thread.
+    pub fn read_file(
+        self: &Arc<Self>,
+        index: usize,
+        columns: Vec<ScanColumn>,
+        activity: &Arc<Activity>,
+    ) -> Result<impl Iterator<Item = Result<arrow::array::RecordBatch>> + use<>> {
+        let morsels =
+            read_morsels(self.whole(&[index], columns)?, &self.storage, Arc::clone(activity))?;
+        Ok(morsels.flat_map(|(_, batches)| batches))
+    }
+}

@@ -1,0 +1,389 @@
+//! A table as one writer means it to be. Nobody else sees a draft until it is committed.
+
+use std::collections::HashSet;
+use std::fs;
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use arrow::array::{AsArray, RecordBatch};
+use kiri_common::{Activity, Error, Options, Result, SqlState, options};
+use uuid::Uuid;
+
+use super::file_writer::{FileWriter, Style, write_synced};
+use super::lock::{Lock, Turn};
+use super::manifest::{Run, StoredBits, file_number};
+use super::merge::merge;
+use super::stage::Stage;
+use super::writer::Report;
+use super::{
+    Layout, META_FOLDER, Manifest, Snapshot, SortKey, StoredFile, TEMPORARY_FOLDER,
+    TEMPORARY_PREFIX, WriteSpec,
+};
+use crate::files::Place;
+use crate::{Bitmaps, Distribution, Storage, Table, TableRef, Workspace};
+
+/// The table that a statement writes.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Target {
+    Lasting(Workspace, String),
+    Temporary(String),
+}
+
+impl Target {
+    pub fn name(&self) -> &str {
+        let (Self::Lasting(_, name) | Self::Temporary(name)) = self;
+        name
+    }
+
+    /// The table as a query names it.
+    pub fn reference(&self) -> TableRef {
+        let (workspace, path) = match self {
+            Self::Lasting(workspace, path) => (*workspace, path.clone()),
+            Self::Temporary(name) => (Workspace::Root, format!("{TEMPORARY_PREFIX}{name}")),
+        };
+        TableRef { workspace, path, arguments: Default::default(), as_columns: false }
+    }
+}
+
+/// What a writer is about to do, which decides whom it must wait for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Intent {
+    Append,
+    /// Removes or rewrites files.
+    Replace,
+    /// Changes the columns.
+    Redefine,
+}
+
+#[derive(Clone, Debug)]
+pub struct Draft {
+    pub(super) storage: Arc<Storage>,
+    pub(super) target: Target,
+    /// The committed table that the draft is derived from. `None` for a new or temporary one.
+    pub(super) base: Option<Arc<Snapshot>>,
+    pub(super) view: Arc<Snapshot>,
+    pub(super) stage: Arc<Stage>,
+    pub(super) options: Options,
+    pub(super) locks: Locks,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Locks {
+    pub arrange: Option<Lock>,
+    pub replace: Option<Lock>,
+    pub commit: Option<Lock>,
+}
+
+/// Files that a [`WriterExec`](super::WriterExec) is to add to a draft.
+#[derive(Debug)]
+pub struct Write {
+    pub spec: Arc<WriteSpec>,
+    stage: Arc<Stage>,
+}
+
+impl Drop for Write {
+    /// Removes the files of a write that failed, in a transaction that may go on.
+    fn drop(&mut self) {
+        for entry in self.stage.path.read_dir().into_iter().flatten().flatten() {
+            if entry.file_name().to_string_lossy().starts_with(&self.spec.prefix) {
+                _ = fs::remove_file(entry.path());
+            }
+        }
+    }
+}
+
+pub(super) fn conflict(table: &str, reason: &str) -> Error {
+    Error::new(
+        SqlState::SERIALIZATION_FAILURE,
+        format!("could not serialize access to \"{table}\" due to a concurrent change"),
+    )
+    .detail(reason)
+    .hint("Run the transaction again.")
+}
+
+/// Gives each column the distribution that the busiest writer saw, which stands for the whole.
+fn describe(manifest: &mut Manifest, reports: &[Report]) {
+    let Some(busiest) = reports.iter().max_by_key(|report| report.rows) else { return };
+    manifest.described_rows = reports.iter().map(|report| report.rows).sum();
+    let (own, all) = (busiest.rows as f64, manifest.described_rows as f64);
+    for (column, seen) in manifest.columns.iter_mut().zip(&busiest.distributions) {
+        // The more a column's values differ in one writer's rows, the more new ones the others have.
+        column.distribution = seen.clone().map(|seen| Distribution {
+            distinct: seen.distinct * (all / own).powf(seen.distinct / own),
+            ..seen
+        });
+    }
+}
+
+impl Draft {
+    /// Of a table that is yet to be made at `place`, or of a temporary one. Writes nothing.
+    pub(super) fn of_new(
+        storage: &Arc<Storage>,
+        target: Target,
+        place: Option<Place>,
+        manifest: Manifest,
+        options: &Options,
+    ) -> Self {
+        let parent = match &place {
+            Some(place) => existing_parent(storage, place),
+            None => storage.data_dir().join(TEMPORARY_FOLDER),
+        };
+        let TableRef { workspace, path, .. } = target.reference();
+        let folder = place.unwrap_or(Place { workspace, path, real: PathBuf::new() });
+        Self {
+            storage: Arc::clone(storage),
+            target,
+            base: None,
+            view: Arc::new(Snapshot {
+                manifest: Arc::new(manifest),
+                folder,
+                committed: None,
+                is_draft: true,
+            }),
+            stage: Stage::new(&parent),
+            options: options.clone(),
+            locks: Locks::default(),
+        }
+    }
+
+    pub(super) fn of_committed(
+        storage: &Arc<Storage>,
+        target: Target,
+        base: Arc<Snapshot>,
+        options: &Options,
+    ) -> Self {
+        Self {
+            storage: Arc::clone(storage),
+            target,
+            stage: Stage::new(&base.folder.real.join(META_FOLDER)),
+            view: Arc::clone(&base),
+            base: Some(base),
+            options: options.clone(),
+            locks: Locks::default(),
+        }
+    }
+
+    pub fn manifest(&self) -> &Arc<Manifest> {
+        &self.view.manifest
+    }
+
+    pub fn target(&self) -> &Target {
+        &self.target
+    }
+
+    /// The committed table's folder, relative to the root.
+    pub fn path(&self) -> Option<&str> {
+        self.base.as_ref().map(|base| base.path())
+    }
+
+    pub fn options(&self) -> &Options {
+        &self.options
+    }
+
+    pub(super) fn failed(&self, error: &io::Error) -> Error {
+        match self.view.is_in_place() {
+            true => Error::io(format_args!("write the table \"{}\"", self.target.name()), error),
+            false => conflict(self.target.name(), "The table was dropped."),
+        }
+    }
+
+    /// The draft's rows, to be scanned. The table's files are the manifest's, in its order.
+    pub fn table(&self, activity: &Activity) -> Result<Arc<Table>> {
+        let reference = self.target.reference();
+        self.storage.table_at(&self.view, &reference, &self.options, activity).map(Arc::new)
+    }
+
+    /// Takes the turns that `intent` needs, so that nothing can conflict with what follows.
+    pub(super) fn wait_for(&mut self, intent: Intent, activity: &Activity) -> Result<()> {
+        let Some(meta) = self.base.as_ref().map(|base| base.meta()) else { return Ok(()) };
+        if intent >= Intent::Replace && self.locks.replace.is_none() {
+            self.locks.replace = Some(Turn::Replace.take(&meta, activity)?);
+        }
+        if intent >= Intent::Redefine && self.locks.commit.is_none() {
+            self.locks.commit = Some(Turn::Commit.take(&meta, activity)?);
+        }
+        Ok(())
+    }
+
+    /// Takes in what others have committed meanwhile, or fails with 40001.
+    pub(super) fn rebase(&mut self) -> Result<()> {
+        let Some(base) = &self.base else { return Ok(()) };
+        if base.is_newest() && base.is_in_place() {
+            return Ok(());
+        }
+        let conflict = |reason| conflict(self.target.name(), reason);
+        let newest = Snapshot::pin(&self.storage, &base.folder)?
+            .filter(|newest| newest.manifest.id == base.manifest.id)
+            .ok_or_else(|| conflict("The table was dropped."))?;
+        let merged = (!Arc::ptr_eq(base, &self.view))
+            .then(|| merge(&base.manifest, self.manifest(), &newest.manifest))
+            .transpose()
+            .map_err(conflict)?;
+        (self.view, self.base) = (Arc::clone(&newest), Some(newest));
+        merged.map_or(Ok(()), |merged| self.set(merged))
+    }
+
+    pub(super) fn make_stage(&self) -> Result<()> {
+        let make = || {
+            if let (Target::Temporary(_), Some(parent)) = (&self.target, self.stage.path.parent()) {
+                fs::create_dir_all(self.storage.data_dir())?;
+                fs::DirBuilder::new().recursive(true).mode(0o700).create(parent)?;
+            }
+            self.stage.make()
+        };
+        make().map_err(|error| self.failed(&error))
+    }
+
+    /// How to write files for `manifest`, which is the draft's or about to be.
+    pub(super) fn spec(&self, manifest: &Manifest) -> WriteSpec {
+        let layout = &manifest.layout;
+        let mut style = Style::new(&self.options);
+        if layout.key != SortKey::None {
+            style.page_rows = Some(self.options.number(options::LAYOUT_BLOCK_ROWS) as usize);
+        }
+        WriteSpec {
+            table: self.target.name().to_owned(),
+            folder: self.stage.path.clone(),
+            prefix: self.stage.prefix(),
+            format: manifest.format.clone(),
+            extension: self.manifest().extension(&self.options),
+            columns: manifest.columns.clone(),
+            partition_by: manifest.positions(&manifest.partition_by),
+            distribute: self.options.flag(options::HASH_DISTRIBUTE),
+            is_lasting: matches!(self.target, Target::Lasting(..)),
+            layout: layout.clone(),
+            style,
+        }
+    }
+
+    /// Plans a write. [`Self::begin`] must come before the writers run.
+    pub fn write(&self) -> Write {
+        Write { spec: Arc::new(self.spec(self.manifest())), stage: Arc::clone(&self.stage) }
+    }
+
+    pub fn begin(&self) -> Result<()> {
+        self.make_stage()
+    }
+
+    /// Takes charge of a file that was written under `spec`, and of its bitmaps.
+    pub(super) fn adopt(&self, spec: &WriteSpec, mut file: StoredFile) -> Result<Arc<StoredFile>> {
+        // Out of the way of the write's own clean-up.
+        let adopt = |name: &str| {
+            let (written, kept) = (spec.path(name), format!("kept-{}{name}", spec.prefix));
+            let staged = self.stage.adopt(&kept);
+            fs::rename(written, &staged.path).map_err(|error| self.failed(&error))?;
+            Ok::<_, Error>(Some(staged))
+        };
+        file.staged = adopt(&file.name)?;
+        if let Some(bits) = &mut file.bits {
+            bits.staged = adopt(&bits.name)?;
+        }
+        Ok(Arc::new(file))
+    }
+
+    fn reported(
+        &self,
+        write: &Write,
+        reports: &[RecordBatch],
+        is_sorted: bool,
+    ) -> Result<(Vec<Arc<StoredFile>>, Vec<Report>)> {
+        let texts =
+            reports.iter().filter_map(|report| report.columns().last()?.as_string_view_opt());
+        let mut reports = (texts.flatten().flatten().map(serde_json::from_str))
+            .collect::<Result<Vec<Report>, _>>()
+            .map_err(Error::internal)?;
+        let run = is_sorted.then(|| Run { layout: write.spec.layout.id, id: Uuid::new_v4() });
+        let mut files: Vec<_> =
+            reports.iter_mut().flat_map(|report| report.files.drain(..)).collect();
+        files.sort_by_key(|file| file_number(&file.name));
+        let files =
+            files.into_iter().map(|file| self.adopt(&write.spec, StoredFile { run, ..file }));
+        Ok((files.collect::<Result<_>>()?, reports))
+    }
+
+    /// Adds the rows that the writers reported. Gives the positions of their files.
+    pub fn append(
+        &mut self,
+        write: Write,
+        reports: &[RecordBatch],
+        is_sorted: bool,
+    ) -> Result<Vec<usize>> {
+        let (files, reports) = self.reported(&write, reports, is_sorted)?;
+        let (mut manifest, count) = (Manifest::clone(self.manifest()), files.len());
+        // A writer that sees only some key values cannot speak for the others.
+        let spec = &write.spec;
+        let is_typical = !spec.distribute || spec.partition_by.is_empty() || reports.len() == 1;
+        if is_typical && files.iter().map(|file| file.rows).sum::<u64>() > manifest.rows() {
+            describe(&mut manifest, &reports);
+        }
+        if count > 0 || manifest.files.is_empty() {
+            manifest.files.extend(files);
+            self.set(Manifest { written: super::now(), ..manifest })?;
+        }
+        let all = self.manifest().files.len();
+        Ok((all - count..all).collect())
+    }
+
+    /// Puts the files that the writers reported in place of those at `old`, whose rows they hold.
+    pub fn substitute(
+        &mut self,
+        old: &[usize],
+        write: Write,
+        reports: &[RecordBatch],
+        is_sorted: bool,
+    ) -> Result<()> {
+        let (files, _) = self.reported(&write, reports, is_sorted)?;
+        let (old, mut manifest): (HashSet<_>, _) =
+            (old.iter().collect(), Manifest::clone(self.manifest()));
+        let kept = manifest.files.iter().enumerate().filter(|(index, _)| !old.contains(index));
+        manifest.files = kept.map(|(_, file)| Arc::clone(file)).chain(files).collect();
+        if manifest.rows() != self.manifest().rows() {
+            return Err(Error::internal("a rewrite changed the number of rows"));
+        }
+        self.set(manifest)
+    }
+
+    pub fn truncate(&mut self) -> Result<()> {
+        let written = super::now();
+        self.set(Manifest { files: Vec::new(), written, ..Manifest::clone(self.manifest()) })
+    }
+
+    pub fn set_layout(&mut self, layout: Layout) {
+        self.view = self.view.with(Manifest { layout, ..Manifest::clone(self.manifest()) });
+    }
+
+    /// Records the bits of the file at `index`, under the present layout.
+    pub fn attach(&mut self, index: usize, bitmaps: &Bitmaps) -> Result<()> {
+        self.make_stage()?;
+        let name = format!("{}0.bits", self.stage.prefix());
+        let staged = self.stage.adopt(&name);
+        write_synced(&staged.path, &bitmaps.encode()?).map_err(|error| self.failed(&error))?;
+        let mut manifest = Manifest::clone(self.manifest());
+        let (layout, matches) = (manifest.layout.id, bitmaps.matches());
+        Arc::make_mut(&mut manifest.files[index]).bits =
+            Some(StoredBits { layout, name, matches, staged: Some(staged) });
+        self.set(manifest)
+    }
+
+    /// Makes `manifest` the draft. Other programs learn an empty table's columns from a file with
+    /// no rows, so that is what an empty table has, and no other table.
+    pub(super) fn set(&mut self, mut manifest: Manifest) -> Result<()> {
+        manifest.files.retain(|file| file.rows > 0);
+        if manifest.files.is_empty() {
+            self.make_stage()?;
+            let spec = Arc::new(self.spec(&manifest));
+            let writer = FileWriter::create(&spec, &format!("0_0_0.{}", spec.extension), None)?;
+            manifest.files.push(self.adopt(&spec, writer.finish_synced(Vec::new())?)?);
+        }
+        self.view = self.view.with(manifest);
+        Ok(())
+    }
+}
+
+/// The nearest folder above `place` that exists.
+pub(super) fn existing_parent(storage: &Storage, place: &Place) -> PathBuf {
+    let mut above = place.real.ancestors().skip(1);
+    above.find(|folder| folder.exists()).map_or_else(|| storage.root().to_owned(), Path::to_owned)
+}

@@ -1,0 +1,230 @@
+//! One spelling for the many ways in which a predicate can be written.
+//!
+//! The optimizer has already resolved names, bound parameters and folded constants. What is left
+//! is order: of operands, of AND and OR, and of lists.
+
+use std::collections::BTreeMap;
+
+use arrow::datatypes::DataType;
+use datafusion::logical_expr::Volatility;
+use kiri_common::{Options, options};
+use kiri_connectors::{Predicate, ScanColumn, Source};
+use kiri_exec::{Function, Term, stock};
+
+use crate::condition::value_of;
+
+/// A row's bits and its place among its equals fill one 64-bit sort key.
+pub const MAX_PREDICATES: usize = 32;
+
+/// Generated SQL can hold filters too large to be worth remembering.
+const MAX_SIZE: usize = 16 << 10;
+
+/// Raise this when a function starts to give other results, which switches off the stored
+/// predicates that call any.
+const FUNCTIONS_VERSION: &str = "1";
+
+/// What `a op b` is with its sides exchanged.
+fn mirrored(op: &str) -> Option<&'static str> {
+    const MIRRORS: [(&str, &str); 8] = [
+        ("=", "="),
+        ("<>", "<>"),
+        ("<", ">"),
+        (">", "<"),
+        ("<=", ">="),
+        (">=", "<="),
+        ("IS DISTINCT FROM", "IS DISTINCT FROM"),
+        ("IS NOT DISTINCT FROM", "IS NOT DISTINCT FROM"),
+    ];
+    MIRRORS.iter().find(|(own, _)| *own == op).map(|(_, mirror)| *mirror)
+}
+
+/// Literals sort last.
+fn rank(term: &Term) -> (bool, String) {
+    (matches!(term, Term::Literal { .. }), term.to_string())
+}
+
+fn sorted(mut terms: Vec<Term>) -> Vec<Term> {
+    terms.sort_by_cached_key(rank);
+    terms.dedup();
+    terms
+}
+
+fn size(term: &Term) -> usize {
+    match term {
+        Term::Column { column } => 8 + column.len(),
+        Term::Literal { literal, .. } => {
+            8 + literal.as_str().map_or_else(|| literal.to_string().len(), str::len)
+        }
+        Term::Call { args, .. } => 16 + args.iter().map(size).sum::<usize>(),
+    }
+}
+
+/// `terms`, which are canonical, joined by AND or OR.
+pub(crate) fn joined(op: &str, terms: Vec<Term>) -> Term {
+    let spread = |term| match term {
+        Term::Call { call, args, .. } if call == op => args,
+        other => vec![other],
+    };
+    let terms = terms.into_iter().flat_map(spread).collect();
+    match <[Term; 1]>::try_from(sorted(if op == "OR" { with_lists(terms) } else { terms })) {
+        Ok([only]) => only,
+        Err(terms) => Term::call(op, terms),
+    }
+}
+
+/// Turns alternatives that compare one thing with values into one IN.
+fn with_lists(alternatives: Vec<Term>) -> Vec<Term> {
+    let (mut lists, mut others) = (Vec::<(Term, Vec<Term>)>::new(), Vec::new());
+    for term in alternatives {
+        match &term {
+            Term::Call { call, args, .. }
+                if matches!(call.as_str(), "=" | "IN")
+                    && let Some((subject, values)) = args.split_first()
+                    && values.iter().all(|value| value_of(value).is_some()) =>
+            {
+                match lists.iter_mut().find(|(known, _)| known == subject) {
+                    Some((_, known)) => known.extend_from_slice(values),
+                    None => lists.push((subject.clone(), values.to_vec())),
+                }
+            }
+            _ => others.push(term),
+        }
+    }
+    lists.into_iter().map(|(subject, values)| list("IN", subject, values)).chain(others).collect()
+}
+
+fn list(op: &str, subject: Term, values: Vec<Term>) -> Term {
+    let values = sorted(values);
+    let op = match (op, &values[..]) {
+        ("IN", [only]) if value_of(only).is_some() => "=",
+        ("NOT IN", [only]) if value_of(only).is_some() => "<>",
+        _ => op,
+    };
+    Term::call(op, [subject].into_iter().chain(values).collect())
+}
+
+/// `filter` over the table's own column names. `None` unless its value depends on nothing but the
+/// fields of one row.
+pub(crate) fn canonical(filter: &Term, columns: &[ScanColumn]) -> Option<Term> {
+    (size(filter) <= MAX_SIZE).then(|| respell(filter, columns))?
+}
+
+fn respell(term: &Term, columns: &[ScanColumn]) -> Option<Term> {
+    let (call, args, r#type) = match term {
+        Term::Column { column } => {
+            return match &columns.iter().find(|known| known.name == *column)?.source {
+                Source::Field(name) => Some(Term::Column { column: name.clone() }),
+                _ => None,
+            };
+        }
+        Term::Literal { .. } => return Some(term.clone()),
+        Term::Call { call, args, r#type } => (call.as_str(), args, r#type),
+    };
+    if r#type.is_none()
+        && stock::scalar(call).is_ok_and(|udf| udf.signature().volatility != Volatility::Immutable)
+    {
+        return None;
+    }
+    let mut args = args.iter().map(|arg| respell(arg, columns)).collect::<Option<Vec<_>>>()?;
+    Some(match (call, &args[..]) {
+        ("AND" | "OR", _) => joined(call, args),
+        ("IN" | "NOT IN", [_, _, ..]) => list(call, args.remove(0), args),
+        (_, [left, right])
+            if let Some(mirror) = mirrored(call).filter(|_| rank(left) > rank(right)) =>
+        {
+            args.reverse();
+            Term::call(mirror, args)
+        }
+        _ => Term::Call { call: call.to_owned(), args, r#type: r#type.clone() },
+    })
+}
+
+fn visit<'a>(term: &'a Term, see: &mut impl FnMut(&'a Term)) {
+    see(term);
+    if let Term::Call { args, .. } = term {
+        args.iter().for_each(|arg| visit(arg, see));
+    }
+}
+
+fn holds_time(data_type: &DataType) -> bool {
+    data_type.is_temporal() || data_type.is_nested()
+}
+
+/// The predicate that a canonical `term` is under `options`. `type_of` knows the table's columns.
+pub(crate) fn predicate(
+    term: Term,
+    type_of: &dyn Fn(&str) -> Option<DataType>,
+    options: &Options,
+) -> Option<Predicate> {
+    let (mut names, mut calls, mut has_time) = (Vec::new(), Vec::new(), false);
+    visit(&term, &mut |part| match part {
+        Term::Column { column } => names.push(column.as_str()),
+        Term::Literal { r#type, .. } => has_time |= holds_time(&r#type.0),
+        Term::Call { call, r#type, .. } => {
+            has_time |= r#type.as_ref().is_some_and(|returns| holds_time(&returns.0));
+            calls.push((call.as_str(), r#type.as_ref().and(Function::from_name(call))));
+        }
+    });
+    names.sort_unstable();
+    names.dedup();
+    let column = |name: &str| {
+        let (data_type, source) = (type_of(name)?, Source::Field(name.to_owned()));
+        Some(ScanColumn { name: name.to_owned(), data_type, source })
+    };
+    let columns = names.into_iter().map(column).collect::<Option<Vec<_>>>()?;
+    has_time |= columns.iter().any(|column| holds_time(&column.data_type));
+
+    let mut meaning = BTreeMap::new();
+    let mut depend_on = |option: &options::Definition| {
+        meaning.insert(option.name.to_owned(), options.show(option));
+    };
+    // Kiri's own functions carry the session's settings. Those that only pick a part ignore them.
+    let heeds_settings = |own: Function| !matches!(own, Function::Member | Function::Item);
+    if calls.iter().any(|(_, own)| own.is_some_and(heeds_settings)) {
+        depend_on(options::CAST_EMPTY_TO_NULL.definition());
+        depend_on(options::PATTERN_STYLE.definition());
+        if has_time {
+            depend_on(options::TIME_ZONE.definition());
+            meaning.insert("tzdata".into(), chrono_tz::IANA_TZDB_VERSION.into());
+        }
+    }
+    if calls.iter().any(|(name, own)| own.is_some() || stock::scalar(name).is_ok()) {
+        meaning.insert("functions".into(), FUNCTIONS_VERSION.into());
+    }
+    (!columns.is_empty()).then_some(Predicate { term, columns, meaning })
+}
+
+/// Whether `stored` means in this table and under these options what it meant when it was written.
+pub(crate) fn is_current(
+    stored: &Predicate,
+    type_of: &dyn Fn(&str) -> Option<DataType>,
+    options: &Options,
+) -> bool {
+    let same_columns = |now: &Predicate| {
+        now.columns.len() == stored.columns.len()
+            && now.columns.iter().all(|own| stored.columns.contains(own))
+    };
+    predicate(stored.term.clone(), type_of, options)
+        .is_some_and(|now| now.meaning == stored.meaning && same_columns(&now))
+}
+
+/// Whether `stored` still means the same to a session that has the options it was written under.
+pub(crate) fn is_valid(stored: &Predicate, type_of: &dyn Fn(&str) -> Option<DataType>) -> bool {
+    stored.options().is_ok_and(|options| is_current(stored, type_of, &options))
+}
+
+/// The predicate that a scan of `columns` applies if it has these filters and no others.
+pub fn predicate_of(
+    filters: &[Term],
+    columns: &[ScanColumn],
+    options: &Options,
+) -> Option<Predicate> {
+    let terms =
+        filters.iter().map(|filter| canonical(filter, columns)).collect::<Option<Vec<_>>>()?;
+    let type_of = |name: &str| {
+        let is_it =
+            |column: &&ScanColumn| matches!(&column.source, Source::Field(own) if own == name);
+        columns.iter().find(is_it).map(|column| column.data_type.clone())
+    };
+    predicate(joined("AND", terms), &type_of, options)
+}

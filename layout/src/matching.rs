@@ -1,0 +1,90 @@
+//! Finds what a layout's bits say about a scan's filters.
+
+use std::collections::BTreeSet;
+
+use arrow::datatypes::DataType;
+use kiri_common::Options;
+use kiri_connectors::{BitTest, Formula, Layout, Shortcut, Source, Table, Wanted};
+
+use crate::canonical::{canonical, is_current};
+use crate::condition::Condition;
+use crate::sql;
+
+/// The type of a column that `table`'s files hold.
+pub(crate) fn field_type(table: &Table, name: &str) -> Option<DataType> {
+    let is_it = |source: &Source| matches!(source, Source::Field(own) if own == name);
+    table.columns.iter().find(|column| is_it(&column.source)).map(|column| column.data_type.clone())
+}
+
+/// The predicates that mean to this query what they meant when they were stored, with their bits.
+fn usable(layout: &Layout, table: &Table, options: &Options) -> Vec<(usize, Condition)> {
+    let type_of = |name: &str| field_type(table, name);
+    (layout.key.predicates().iter().enumerate())
+        .filter(|(_, listed)| listed.active && is_current(&listed.predicate, &type_of, options))
+        .map(|(bit, listed)| (bit, Condition::of(&listed.predicate.term)))
+        .collect()
+}
+
+/// The tests that follow from `filters`, given by position, and the bits that they use.
+fn tests(
+    filters: &[(usize, Condition)],
+    stored: &[(usize, Condition)],
+) -> (Vec<BitTest>, BTreeSet<usize>) {
+    let whole = Condition::All(filters.iter().map(|(_, filter)| filter.clone()).collect());
+    let (mut tests, mut used) = (Vec::new(), BTreeSet::new());
+    for (bit, predicate) in stored.iter().filter(|(_, predicate)| whole.implies(predicate)) {
+        let settled = filters.iter().filter(|(_, filter)| predicate.implies(filter));
+        tests.push(BitTest {
+            formula: Formula::Bit(*bit),
+            settles: settled.map(|(at, _)| *at).collect(),
+        });
+        used.insert(*bit);
+    }
+    // A row that passes an OR has the bits of one of its alternatives.
+    for (position, filter) in filters {
+        let alternatives = filter.alternatives();
+        if alternatives.len() < 2 || tests.iter().any(|test| test.settles.contains(position)) {
+            continue;
+        }
+        let implied = |alternative: &Condition| -> Vec<_> {
+            stored.iter().filter(|(_, predicate)| alternative.implies(predicate)).collect()
+        };
+        let mut covers: Vec<_> = alternatives.iter().map(implied).collect();
+        covers.dedup();
+        if covers.iter().any(Vec::is_empty) {
+            continue;
+        }
+        let is_exact = covers.iter().all(|cover| {
+            Condition::All(cover.iter().map(|(_, predicate)| predicate.clone()).collect())
+                .implies(filter)
+        });
+        let all = |cover: &Vec<&(usize, Condition)>| {
+            Formula::All(cover.iter().map(|(bit, _)| Formula::Bit(*bit)).collect())
+        };
+        let settles = is_exact.then_some(*position).into_iter().collect();
+        tests.push(BitTest { formula: Formula::Any(covers.iter().map(all).collect()), settles });
+        used.extend(covers.iter().flatten().map(|(bit, _)| *bit));
+    }
+    (tests, used)
+}
+
+/// `None` if no predicate of `layout` says anything about the scan.
+pub(crate) fn shortcut(
+    wanted: &Wanted,
+    layout: &Layout,
+    bitmaps: kiri_connectors::BitmapSource,
+) -> Option<Shortcut> {
+    if wanted.filters.is_empty() || layout.key.predicates().is_empty() {
+        return None;
+    }
+    let condition =
+        |(position, filter)| Some((position, Condition::of(&canonical(filter, &wanted.columns)?)));
+    let filters: Vec<_> = wanted.filters.iter().enumerate().filter_map(condition).collect();
+    let (tests, used) = tests(&filters, &usable(layout, &wanted.table, &wanted.options));
+    let text = |bit: usize| sql::display(&layout.key.predicates()[bit].predicate.term);
+    (!tests.is_empty()).then(|| Shortcut {
+        matched: used.into_iter().map(text).collect(),
+        tests,
+        bitmaps,
+    })
+}

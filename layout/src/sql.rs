@@ -1,0 +1,180 @@
+//! Predicates and sort keys as SQL, for people to read and to run.
+
+use arrow::datatypes::DataType;
+use datafusion::sql::sqlparser::keywords::{
+    ALL_KEYWORDS, ALL_KEYWORDS_INDEX, RESERVED_FOR_COLUMN_ALIAS, RESERVED_FOR_TABLE_ALIAS,
+};
+use kiri_connectors::{Manifest, SortKey};
+use kiri_exec::types::{Family, full_type_name};
+use kiri_exec::{Function, Term, stock};
+use serde_json::Value;
+
+/// Words that stand for a value or begin an expression when they are not quoted.
+const SPECIAL: &str = "array case cast current_date current_schema current_time current_timestamp current_user \
+    exists false interval localtime localtimestamp not null session_user true user";
+
+pub(crate) fn identifier(name: &str) -> String {
+    let is_reserved = || {
+        let keyword = ALL_KEYWORDS.binary_search(&name.to_ascii_uppercase().as_str());
+        SPECIAL.split_whitespace().any(|word| word == name)
+            || keyword.is_ok_and(|at| {
+                [RESERVED_FOR_COLUMN_ALIAS, RESERVED_FOR_TABLE_ALIAS]
+                    .iter()
+                    .any(|words| words.contains(&ALL_KEYWORDS_INDEX[at]))
+            })
+    };
+    let is_plain = name.starts_with(|first: char| first.is_ascii_lowercase())
+        && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'));
+    if is_plain && !is_reserved() {
+        name.to_owned()
+    } else {
+        format!("\"{}\"", name.replace('"', "\"\""))
+    }
+}
+
+fn literal(value: &Value, data_type: &DataType) -> Option<String> {
+    let quoted = |text: &str| format!("'{}'", text.replace('\'', "''"));
+    Some(match (value, Family::of(data_type)) {
+        (Value::Null, _) => "NULL".to_owned(),
+        (Value::Bool(value), _) => value.to_string(),
+        (Value::String(text), Family::Text) => quoted(text),
+        (Value::String(text), family) if family.is_exact() => text.clone(),
+        (Value::String(text), _)
+            if *data_type == DataType::Float64 && text.parse().is_ok_and(f64::is_finite) =>
+        {
+            text.clone()
+        }
+        (Value::String(text), _) => format!("{}::{}", quoted(text), full_type_name(data_type)),
+        _ => return None,
+    })
+}
+
+/// The text, and whether it needs no parentheses around it.
+fn write(term: &Term) -> Option<(String, bool)> {
+    let (call, args, returns) = match term {
+        Term::Column { column } => return Some((identifier(column), true)),
+        Term::Literal { literal: value, r#type } => {
+            return Some((literal(value, &r#type.0)?, true));
+        }
+        Term::Call { call, args, r#type } => (call.as_str(), &args[..], r#type),
+    };
+    let operand = |term| {
+        write(term).map(|(text, is_tight)| if is_tight { text } else { format!("({text})") })
+    };
+    let list =
+        |terms: &[Term]| Some(terms.iter().map(exact).collect::<Option<Vec<_>>>()?.join(", "));
+    let (tight, loose) = (|text: String| Some((text, true)), |text: String| Some((text, false)));
+    match (call, args, returns) {
+        ("AND" | "OR", ..) => {
+            let part = |term| match term {
+                &Term::Call { ref call, .. } if call == "AND" || call == "OR" => operand(term),
+                _ => exact(term),
+            };
+            loose(args.iter().map(part).collect::<Option<Vec<_>>>()?.join(&format!(" {call} ")))
+        }
+        ("NOT", [arg], _) => loose(format!("NOT {}", operand(arg)?)),
+        (_, [arg], _) if call.starts_with("IS ") => loose(format!("{} {call}", operand(arg)?)),
+        ("IN" | "NOT IN", [subject, values @ ..], _) => {
+            loose(format!("{} {call} ({})", operand(subject)?, list(values)?))
+        }
+        ("CAST" | "WIDEN", [arg], Some(to)) => {
+            tight(format!("CAST({} AS {})", exact(arg)?, full_type_name(&to.0)))
+        }
+        ("MEMBER", [parent, Term::Literal { literal: Value::String(name), .. }], _) => {
+            tight(format!("({}).{}", exact(parent)?, identifier(name)))
+        }
+        ("ITEM", [container, index], _) => {
+            tight(format!("{}[{}]", operand(container)?, exact(index)?))
+        }
+        (
+            "EXTRACT",
+            [Term::Literal { literal: Value::String(unit), .. }, source],
+            Some(returns),
+        ) => {
+            let source = exact(source)?;
+            tight(if returns.0.is_floating() {
+                format!("date_part('{unit}', {source})")
+            } else {
+                format!("extract({unit} FROM {source})")
+            })
+        }
+        // A regular expression has been translated out of PostgreSQL's syntax by now.
+        _ if call.contains('~') || call.starts_with("regexp") => None,
+        (_, [left, right], _)
+            if call.ends_with("LIKE")
+                || call.starts_with("IS ")
+                || !call.starts_with(char::is_alphabetic) =>
+        {
+            loose(format!("{} {call} {}", operand(left)?, operand(right)?))
+        }
+        _ => {
+            use Function as F;
+            let keeps_name = match Function::from_name(call) {
+                Some(own) => matches!(
+                    own,
+                    F::Abs
+                        | F::Sqrt
+                        | F::Ln
+                        | F::Exp
+                        | F::Power
+                        | F::Round
+                        | F::DateTrunc
+                        | F::Format
+                ),
+                None => stock::scalar(call).is_ok(),
+            };
+            keeps_name.then(|| tight(format!("{}({})", call.to_lowercase(), list(args)?)))?
+        }
+    }
+}
+
+/// SQL that gives `term` again, if there is any that we know.
+fn exact(term: &Term) -> Option<String> {
+    write(term).map(|(text, _)| text)
+}
+
+/// SQL where possible, and otherwise the form that plans show.
+pub(crate) fn display(term: &Term) -> String {
+    exact(term).unwrap_or_else(|| term.to_string())
+}
+
+fn columns(ids: &[u32], manifest: &Manifest) -> String {
+    let names =
+        manifest.positions(ids).into_iter().map(|at| identifier(&manifest.columns[at].name));
+    names.collect::<Vec<_>>().join(", ")
+}
+
+/// The columns or the active predicates of `key`.
+pub(crate) fn keys(key: &SortKey, manifest: Option<&Manifest>) -> Option<String> {
+    match key {
+        SortKey::None => None,
+        SortKey::Compound { columns: ids } | SortKey::Interleaved { columns: ids } => {
+            Some(columns(ids, manifest?))
+        }
+        SortKey::Predicates { .. } => {
+            let texts: Vec<_> =
+                key.active().iter().flatten().map(|predicate| display(&predicate.term)).collect();
+            Some(texts.join(", "))
+        }
+    }
+}
+
+/// The statement that gives the table at `path` this key.
+pub(crate) fn ddl(path: &str, key: &SortKey, manifest: Option<&Manifest>) -> String {
+    let table =
+        if path.contains('/') { format!("dfs.{}", identifier(path)) } else { identifier(path) };
+    let can_be_written =
+        key.predicates().iter().all(|listed| exact(&listed.predicate.term).is_some());
+    let keys = keys(key, manifest).unwrap_or_default();
+    match key {
+        _ if manifest.is_none() || !can_be_written => format!("OPTIMIZE TABLE {table}"),
+        SortKey::None => format!("ALTER TABLE {table} ALTER SORTKEY NONE"),
+        SortKey::Compound { .. } => format!("ALTER TABLE {table} ALTER SORTKEY ({keys})"),
+        SortKey::Interleaved { .. } => {
+            format!("ALTER TABLE {table} ALTER INTERLEAVED SORTKEY ({keys})")
+        }
+        SortKey::Predicates { .. } => {
+            format!("ALTER TABLE {table} ALTER SORTKEY PREDICATES ({keys})")
+        }
+    }
+}

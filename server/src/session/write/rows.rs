@@ -1,0 +1,249 @@
+//! The statements that add and remove rows: CREATE TABLE AS, INSERT, COPY, DELETE and TRUNCATE.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::array::{AsArray, BooleanBufferBuilder, RecordBatch};
+use arrow::datatypes::{Field, Int64Type, Schema, SchemaRef};
+use datafusion::catalog::streaming::StreamingTable;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr::LogicalPlanBuilder;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::streaming::PartitionStream;
+use datafusion::sql::sqlparser::ast::Ident;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use kiri_common::{Error, Result, SqlState};
+use kiri_connectors::{Draft, Intent, Manifest, Source, Write, WriterExec};
+use kiri_layout::Arranger;
+use kiri_planner::syntax::{Content, CreateTable, Name, TableStatement};
+use kiri_planner::{Binder, Bound, Context, Parameters, Planned, catalog, column_positions, plan};
+use parking_lot::Mutex;
+use tokio::task::block_in_place;
+
+use super::define;
+use crate::session::stream;
+
+/// A change of rows that is planned, and has written nothing.
+pub(in crate::session) struct Job {
+    pub planned: Planned,
+    draft: Draft,
+    /// `None` if the plan gives the positions of rows to delete.
+    write: Option<Write>,
+}
+
+/// A change of rows that is written, and not yet the session's.
+pub(in crate::session) struct Done {
+    pub planned: Planned,
+    draft: Draft,
+    count: u64,
+    report: RecordBatch,
+}
+
+fn open(name: &Name, intent: Intent, context: &Context) -> Result<Draft> {
+    context.writes.open(
+        catalog::target(name, context)?,
+        intent,
+        &context.options,
+        &context.activity,
+    )
+}
+
+impl Job {
+    pub async fn plan(
+        statement: &TableStatement,
+        parameters: Parameters,
+        context: &Context,
+    ) -> Result<Self> {
+        let mut binder = Binder::new(context, parameters)?;
+        let (draft, bound) = block_in_place(|| match statement {
+            TableStatement::CreateTable(
+                create @ CreateTable {
+                    content: Content::Query { names, query, with_data, .. }, ..
+                },
+            ) => {
+                let mut bound = binder.bind(query)?;
+                if !with_data {
+                    bound.plan = LogicalPlanBuilder::new(bound.plan).limit(0, Some(0))?.build()?;
+                }
+                Ok((
+                    define::new_draft(create, define::query_columns(names, &bound)?, context)?,
+                    bound,
+                ))
+            }
+            TableStatement::Insert(insert) => {
+                let draft = open(&insert.name, Intent::Append, context)?;
+                binder
+                    .bind_insert(insert, draft.manifest(), draft.target().name())
+                    .map(|bound| (draft, bound))
+            }
+            TableStatement::Delete(delete) => {
+                let draft = open(&delete.name, Intent::Replace, context)?;
+                binder.bind_delete(delete, draft.target()).map(|bound| (draft, bound))
+            }
+            _ => Err(Error::internal("a statement without a query")),
+        })?;
+        drop(binder);
+        Self::new(draft, &bound, !matches!(statement, TableStatement::Delete(_)), context).await
+    }
+
+    async fn new(draft: Draft, bound: &Bound, adds: bool, context: &Context) -> Result<Self> {
+        let write = adds.then(|| draft.write());
+        let planned = plan(bound, write.as_ref().map(|write| &write.spec), context).await?;
+        Ok(Self { planned, draft, write })
+    }
+
+    pub async fn run(self, context: &Context) -> Result<Done> {
+        let (Self { planned, mut draft, write }, activity) = (self, &context.activity);
+        let Some(write) = write else {
+            let count = delete(&planned, &mut draft, context).await?;
+            return Ok(Done {
+                planned,
+                draft,
+                count,
+                report: RecordBatch::new_empty(WriterExec::report_schema()),
+            });
+        };
+        block_in_place(|| draft.begin())?;
+        let mut reports: Vec<_> = stream::run(&planned, activity)?.try_collect().await?;
+        reports.sort_by_key(|report| {
+            let fragment = report.column(0).as_string_view().iter().next().flatten();
+            fragment.map(|fragment| (fragment.len(), fragment.to_owned()))
+        });
+        Arranger { runtime: &context.runtime, activity }
+            .append(&mut draft, write, &reports)
+            .await?;
+        let report = arrow::compute::concat_batches(&WriterExec::report_schema(), &reports)?;
+        let count =
+            report.column(1).as_primitive::<Int64Type>().values().iter().sum::<i64>() as u64;
+        Ok(Done { planned, draft, count, report })
+    }
+}
+
+impl Done {
+    /// Gives the number of rows, and the writers' reports.
+    pub fn commit(self, context: &Context) -> Result<(u64, RecordBatch)> {
+        // The plan holds leases, which would keep the commit from deleting what it replaces.
+        drop(self.planned);
+        context.activity.check()?;
+        block_in_place(|| context.writes.keep(self.draft, &context.activity))?;
+        Ok((self.count, self.report))
+    }
+}
+
+async fn delete(planned: &Planned, draft: &mut Draft, context: &Context) -> Result<u64> {
+    let (mut doomed, mut batches) = (BTreeMap::new(), stream::run(planned, &context.activity)?);
+    while let Some(batch) = batches.try_next().await? {
+        for (file, row) in
+            batch.column(0).as_primitive::<Int64Type>().iter().flatten().map(Source::position)
+        {
+            let rows = draft.manifest().files.get(file).map_or(0, |file| file.rows as usize);
+            if row >= rows {
+                return Err(Error::new(
+                    SqlState::DATA_CORRUPTED,
+                    "a file has more rows than its manifest says",
+                ));
+            }
+            let none = || {
+                let mut bits = BooleanBufferBuilder::new(rows);
+                bits.append_n(rows, false);
+                bits
+            };
+            doomed.entry(file).or_insert_with(none).set_bit(row, true);
+        }
+    }
+    let doomed: BTreeMap<_, _> =
+        doomed.into_iter().map(|(file, mut bits)| (file, bits.finish())).collect();
+    let count = doomed.values().map(|bits| bits.count_set_bits() as u64).sum();
+    draft.delete(doomed, &context.activity).await.map(|()| count)
+}
+
+/// Gives the number of rows that the tables had. Checks every name before it empties any.
+pub(super) fn truncate(names: &[Name], context: &Context) -> Result<u64> {
+    for name in names {
+        context.writes.get(&catalog::target(name, context)?, &context.options)?;
+    }
+    context.layouts.catch_up();
+    let mut rows = 0;
+    for name in names {
+        let mut draft = open(name, Intent::Replace, context)?;
+        rows += draft.manifest().rows();
+        draft.truncate()?;
+        context.writes.keep(draft, &context.activity)?;
+    }
+    Ok(rows)
+}
+
+fn copied_columns(manifest: &Manifest, positions: &[usize]) -> SchemaRef {
+    let columns = positions.iter().map(|position| &manifest.columns[*position]);
+    Arc::new(Schema::new(
+        columns
+            .map(|column| Field::new(&column.name, column.data_type.clone(), true))
+            .collect::<Vec<_>>(),
+    ))
+}
+
+/// The columns that `COPY name (columns) FROM STDIN` takes.
+pub(in crate::session) fn copy_target(
+    name: &Name,
+    columns: &[Ident],
+    context: &Context,
+) -> Result<SchemaRef> {
+    let target = catalog::target(name, context)?;
+    let manifest = &context.writes.get(&target, &context.options)?.manifest;
+    Ok(copied_columns(manifest, &column_positions(manifest, columns, target.name())?))
+}
+
+/// Rows that can be read once.
+struct Copied(SchemaRef, Mutex<Option<BoxStream<'static, Result<RecordBatch>>>>);
+
+impl fmt::Debug for Copied {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("STDIN")
+    }
+}
+
+impl PartitionStream for Copied {
+    fn schema(&self) -> &SchemaRef {
+        &self.0
+    }
+
+    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
+        let again =
+            || futures::stream::iter([Err(Error::internal("copied rows were read twice"))]).boxed();
+        let schema = Arc::clone(&self.0);
+        let checked = move |batch: Result<RecordBatch>| match batch? {
+            batch if batch.schema_ref().fields() == schema.fields() => Ok(batch),
+            _ => Err(Error::new(
+                SqlState::SERIALIZATION_FAILURE,
+                "the table's columns changed as COPY began",
+            )
+            .into()),
+        };
+        let rows = self.1.lock().take().unwrap_or_else(again).map(checked);
+        Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.0), rows))
+    }
+}
+
+/// Adds `rows`, which have the columns of [`copy_target`]. Gives their number.
+pub(in crate::session) async fn copy_in(
+    name: &Name,
+    columns: &[Ident],
+    rows: BoxStream<'static, Result<RecordBatch>>,
+    context: &Context,
+) -> Result<u64> {
+    let draft = block_in_place(|| open(name, Intent::Append, context))?;
+    let positions = column_positions(draft.manifest(), columns, draft.target().name())?;
+    let schema = copied_columns(draft.manifest(), &positions);
+    let rows = StreamingTable::try_new(
+        Arc::clone(&schema),
+        vec![Arc::new(Copied(schema, Mutex::new(Some(rows))))],
+    )?;
+    let bound = Binder::new(context, Parameters::default())?.bind_copy(
+        Arc::new(rows),
+        &positions,
+        draft.manifest(),
+    )?;
+    Ok(Job::new(draft, &bound, true, context).await?.run(context).await?.commit(context)?.0)
+}
