@@ -59,7 +59,7 @@ impl Session {
     }
 }
 
-/// Writes the last profiles when it is dropped, which is to be before the process exits.
+/// Saves the last profiles and telemetry when it is dropped, before the process exits.
 pub struct Closing(Arc<Engine>);
 
 impl Engine {
