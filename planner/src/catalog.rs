@@ -141,7 +141,8 @@ pub fn readable_target(name: &[Ident], context: &Context) -> Result<Target> {
     if let Some(target) = temporary(name, context) {
         return Ok(target);
     }
-    let on_path = candidates(name, context.options.text(options::SEARCH_PATH), &context.storage)?.into_iter();
+    let on_path =
+        candidates(name, context.options.text(options::SEARCH_PATH), &context.storage)?.into_iter();
     let mut targets: Vec<_> = on_path
         .map_while(|(schema, path)| {
             if let Schema::Files(workspace) = schema {
