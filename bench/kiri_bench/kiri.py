@@ -39,10 +39,10 @@ def start_kiri(settings: Settings, root: Path, *flags: str) -> Iterator[Kiri]:
     """Serves `root` from a new process with an empty data directory, so it remembers nothing."""
     # A KIRI_* variable of the user's would change what is measured.
     environment = {key: value for key, value in os.environ.items() if not key.startswith("KIRI_")}
-    environment["KIRI_HTTP_PORT"] = "0"
+    ports = ["--port", "0", "--http-port", "0"]
     with tempfile.TemporaryDirectory(prefix="state-", dir=settings.data) as state:
         process = subprocess.Popen(
-            [settings.kiri, "serve", "--root", root, "--data-dir", state, "--port", "0", *flags],
+            [settings.kiri, "serve", "--root", root, "--data-dir", state, *ports, *flags],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             env=environment,

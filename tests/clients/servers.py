@@ -128,9 +128,9 @@ def postgres_database(name):
 def kiri_server(root, *flags):
     """Serves `root` on a free port."""
     (root / "people.csv").write_text(PEOPLE_CSV, encoding="utf-8")
-    command = [setting("KIRI_TEST_BINARY"), "serve", "--port", "0", *flags]
+    command = [setting("KIRI_TEST_BINARY"), "serve", "--port", "0", "--http-port", "0", *flags]
     with subprocess.Popen(
-        command, cwd=root, env=environment(KIRI_HTTP_PORT="0"), stdout=subprocess.PIPE, text=True
+        command, cwd=root, env=environment(), stdout=subprocess.PIPE, text=True
     ) as process:
         try:
             found = (re.search(r"psql .*-p (\d+)", line) for line in process.stdout)
