@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psycopg
 
-from kiri_bench import hbase, joins, people, profiles, wire
+from kiri_bench import hbase, joins, layouts, people, profiles, wire
 from kiri_bench.build import build_kiri
 from kiri_bench.report import Report
 from kiri_bench.settings import BENCH, BenchError, Settings
@@ -19,6 +19,9 @@ SUITES: dict[str, Callable[[Settings, Report, argparse.Namespace], None]] = {
     "joins": lambda settings, report, given: joins.run(settings, report, given.scale),
     "profiles": lambda settings, report, given: profiles.run(settings, report, given.scale),
     "hbase": lambda settings, report, given: hbase.run(settings, report, given.rows or 1_000_000),
+    "layouts": lambda settings, report, given: layouts.run(
+        settings, report, given.rows or 20_000_000
+    ),
     "wire": lambda settings, report, given: wire.run(settings, report, given.rows or 1_000_000),
 }
 

@@ -14,7 +14,7 @@ use kiri_connectors::{
 };
 use tokio::task::block_in_place;
 
-use crate::order::{Quantiles, sorted};
+use crate::order::{Quantiles, most_sorts, sorted};
 
 /// A larger file is not worth merging with others.
 const SMALL_BYTES: u64 = 16 << 20;
@@ -139,7 +139,7 @@ impl Arranger<'_> {
             // One stream keeps the order that the rows have, where the key leaves it open.
             let streams = match spec.layout.key {
                 SortKey::None | SortKey::Predicates { .. } => 1,
-                _ => draft.options().width(),
+                _ => draft.options().width().min(most_sorts(self.runtime)),
             };
             let scan = ScanExec::new(scan, table.storage(), draft.options(), streams, false, None)?;
             let quantiles = Quantiles::sample(spec, &table, indices, self.activity)?;

@@ -18,6 +18,9 @@ use crate::{Layouts, has_passed};
 const TICK: Duration = Duration::from_millis(250);
 const SAVE_EVERY: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
+/// Someone changed or dropped the table first, or the server is stopping.
+const OVERTAKEN: [SqlState; 3] =
+    [SqlState::SERIALIZATION_FAILURE, SqlState::UNDEFINED_FILE, SqlState::QUERY_CANCELED];
 const MAX_TABLES: usize = 10_000;
 const STACK_BYTES: usize = 64 << 20;
 
@@ -241,9 +244,7 @@ fn work(
                 runtime.block_on(runtime.spawn(async move { own.tend(&table, &options).await }));
             let outcome = outcome.unwrap_or_else(|error| Err(kiri_common::Error::internal(error)));
             match &outcome {
-                Err(error)
-                    if [SqlState::SERIALIZATION_FAILURE, SqlState::QUERY_CANCELED]
-                        .contains(&error.state()) => {}
+                Err(error) if OVERTAKEN.contains(&error.state()) => {}
                 Err(error) => tracing::warn!("background work on \"{path}\" failed: {error}"),
                 Ok(_) => {}
             }

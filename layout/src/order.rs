@@ -10,9 +10,12 @@ use arrow::compute::{concat_batches, take_record_batch};
 use arrow::datatypes::{DataType, Schema};
 use arrow::row::{OwnedRow, RowConverter, SortField};
 use datafusion::error::Result as DataFusionResult;
+use datafusion::execution::memory_pool::MemoryLimit;
+use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::logical_expr::ColumnarValue;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{LexOrdering, PhysicalExpr, PhysicalExprRef, PhysicalSortExpr};
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
@@ -22,6 +25,8 @@ use kiri_connectors::{Evaluator, SortKey, StoredColumn, Table, WriteSpec, compac
 
 /// Each column of an interleaved key gets at least eight of its 64 bits.
 pub const MAX_INTERLEAVED: usize = 8;
+/// With much less, a sort has no room left to merge what it spills.
+const SORT_BYTES: usize = 256 << 20;
 const SAMPLE_ROWS: u64 = 1 << 15;
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -199,8 +204,19 @@ fn positions(ids: &[u32], spec: &WriteSpec) -> Vec<usize> {
 
 /// The rows of `input`, a finished plan, in the order of the key that `spec` has. An interleaved
 /// key needs a look at all the rows first, so those are left to be sorted once they are written.
-pub fn in_order(spec: &Arc<WriteSpec>, input: Plan) -> Result<Plan> {
-    sorted(spec, input, None)
+pub fn in_order(spec: &Arc<WriteSpec>, input: Plan, runtime: &RuntimeEnv) -> Result<Plan> {
+    let is_crowded = input.output_partitioning().partition_count() > most_sorts(runtime);
+    let sorts = matches!(spec.layout.key, SortKey::Compound { .. } | SortKey::Predicates { .. });
+    let gathered = || Arc::new(CoalescePartitionsExec::new(Arc::clone(&input))) as Plan;
+    sorted(spec, if sorts && is_crowded { gathered() } else { input }, None)
+}
+
+/// How many sorts have room to run side by side.
+pub(crate) fn most_sorts(runtime: &RuntimeEnv) -> usize {
+    match runtime.memory_pool.memory_limit() {
+        MemoryLimit::Finite(limit) => (limit / SORT_BYTES).max(1),
+        _ => usize::MAX,
+    }
 }
 
 pub(crate) fn sorted(

@@ -13,7 +13,6 @@ use super::draft::{conflict, existing_parent};
 use super::lock::Turn;
 use super::manifest::file_number;
 use super::merge::replaces_files;
-use super::remove::sweep;
 use super::stage::Stage;
 use super::{Draft, Intent, META_FOLDER, Manifest, SIDE_FOLDER, Snapshot, Target, fault, tidy};
 use crate::Storage;
@@ -174,8 +173,6 @@ impl Draft {
 fn swap(new: &Path, old: &Snapshot) -> io::Result<()> {
     let lease = fs::File::open(new.join(META_FOLDER))?;
     lease.lock_shared()?;
-    // What a crash at this very point may have left.
-    old.folder.real.parent().inspect(|parent| sweep(parent));
     fs::rename(new, old.trash())?;
     fault::step()?;
     Ok(renameat_with(CWD, old.trash(), CWD, &old.folder.real, RenameFlags::EXCHANGE)?)

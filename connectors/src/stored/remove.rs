@@ -64,6 +64,8 @@ impl Storage {
             .ok_or_else(|| conflict(table.path(), "The table was dropped."))?;
         let (_lock, failed) = (lock?, |error| folder.failed("drop", &error));
         tidy::settle(&newest).map_err(failed)?;
+        // A replacement that failed half way may lie where this table is to go.
+        folder.real.parent().filter(|_| newest.trash().exists()).inspect(|parent| sweep(parent));
         match successor {
             None => newest.retire().map_err(failed)?,
             Some(new) if newest.is_alone().map_err(failed)? => new.commit_new(Some(&newest))?,

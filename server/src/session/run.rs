@@ -120,7 +120,8 @@ async fn run_explain(
     let runs = matches!(style, ExplainStyle::Postgres { analyze: true, .. });
     let rows = match statement {
         Statement::Table(statement) => {
-            let (job, start) = (Job::plan(statement, parameters, context).await?, Instant::now());
+            let (job, start) =
+                (Job::plan(statement, parameters, runs, context).await?, Instant::now());
             if runs {
                 let done = job.run(context).await?;
                 let rows = explain(&done.planned, style, Some(start.elapsed()))?;

@@ -28,8 +28,11 @@ const CONSTRAINTS: [&str; 8] = [
 impl Statement {
     /// A query, or the table that its `INTO` makes of it.
     pub(in crate::syntax) fn of_query(mut query: Box<Query>) -> Self {
-        let into =
-            if let SetExpr::Select(select) = &mut *query.body { select.into.take() } else { None };
+        let mut first = &mut *query.body;
+        while let SetExpr::SetOperation { left, .. } = first {
+            first = left;
+        }
+        let into = if let SetExpr::Select(select) = first { select.into.take() } else { None };
         let Some(into) = into else { return Self::Query(query) };
         Self::Table(TableStatement::CreateTable(CreateTable {
             name: into.name.0.iter().filter_map(|part| part.as_ident().cloned()).collect(),

@@ -87,7 +87,7 @@ pub(super) async fn execute(
             Ok(Response::done(&format!("DELETE {rows}")))
         }
         T::CreateTable(_) | T::Insert(_) | T::Delete(_) => {
-            let job = Job::plan(statement, parameters, context).await?;
+            let job = Job::plan(statement, parameters, true, context).await?;
             let (count, report) = job.run(context).await?.commit(context)?;
             let tag = match statement {
                 T::Insert(_) => "INSERT 0",

@@ -51,9 +51,11 @@ fn open(name: &Name, intent: Intent, context: &Context) -> Result<Draft> {
 }
 
 impl Job {
+    /// Unless it `runs`, the job waits for no other writer.
     pub async fn plan(
         statement: &TableStatement,
         parameters: Parameters,
+        runs: bool,
         context: &Context,
     ) -> Result<Self> {
         let mut binder = Binder::new(context, parameters)?;
@@ -79,7 +81,8 @@ impl Job {
                     .map(|bound| (draft, bound))
             }
             TableStatement::Delete(delete) => {
-                let draft = open(&delete.name, Intent::Replace, context)?;
+                let intent = if runs { Intent::Replace } else { Intent::Append };
+                let draft = open(&delete.name, intent, context)?;
                 binder.bind_delete(delete, draft.target()).map(|bound| (draft, bound))
             }
             _ => Err(Error::internal("a statement without a query")),
