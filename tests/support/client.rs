@@ -14,10 +14,14 @@ pub struct Client {
 }
 
 impl Client {
-    pub(super) async fn connect(port: u16) -> Self {
+    pub(super) async fn connect(
+        port: u16,
+        user: &str,
+        password: &str,
+    ) -> Result<Self, tokio_postgres::Error> {
         let mut config = Config::new();
-        config.host("127.0.0.1").port(port).user("tester");
-        let (inner, mut connection) = config.connect(NoTls).await.unwrap();
+        config.host("127.0.0.1").port(port).user(user).password(password);
+        let (inner, mut connection) = config.connect(NoTls).await?;
         let notices = Arc::new(Mutex::new(Vec::new()));
         let received = Arc::clone(&notices);
         tokio::spawn(async move {
@@ -28,7 +32,7 @@ impl Client {
                 }
             }
         });
-        Self { inner, notices }
+        Ok(Self { inner, notices })
     }
 
     /// Each row's values joined by `|`, with NULL as `NULL`.

@@ -134,6 +134,10 @@ impl Raw {
             b'3' => "Closed".into(),
             b'n' => "NoData".into(),
             b's' => "Suspended".into(),
+            b'G' => "CopyIn".into(),
+            b'H' => "CopyOut".into(),
+            b'd' => format!("Data {}", hex(body)),
+            b'c' => "Done".into(),
             b'I' => "Empty".into(),
             b'C' => string(body),
             b'R' => format!("Authentication {}", body.get_u32()),
@@ -190,6 +194,10 @@ fn value(body: &mut &[u8]) -> String {
     let bytes = body.split_off(..length).unwrap();
     match str::from_utf8(bytes) {
         Ok(text) if !text.contains(char::is_control) => text.into(),
-        _ => bytes.iter().map(|byte| format!("{byte:02x}")).collect(),
+        _ => hex(bytes),
     }
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

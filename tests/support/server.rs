@@ -77,7 +77,15 @@ impl Server {
     }
 
     pub async fn connect(&self) -> Client {
-        Client::connect(self.port).await
+        self.log_in("tester", "").await.unwrap()
+    }
+
+    pub async fn log_in(
+        &self,
+        user: &str,
+        password: &str,
+    ) -> Result<Client, tokio_postgres::Error> {
+        Client::connect(self.port, user, password).await
     }
 }
 

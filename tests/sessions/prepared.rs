@@ -1,0 +1,58 @@
+//! `PREPARE`, `EXECUTE` and `DEALLOCATE`.
+
+use super::{converse, start};
+
+#[test]
+fn arguments_take_the_types_of_the_parameters() {
+    let (_server, mut raw) = start();
+    converse(
+        &mut raw,
+        &[
+            ("PREPARE p(int, date) AS SELECT $1 + 1, $2 + 1, $3", "PREPARE; Ready I"),
+            (
+                "EXECUTE p(1 + 1.6, '2024-02-28', '日本')",
+                "Row 4|2024-02-29|日本; SELECT 1; Ready I",
+            ),
+            ("EXECUTE P(NULL, NULL, NULL)", "Row NULL|NULL|NULL; SELECT 1; Ready I"),
+            ("EXECUTE p('one', NULL, NULL)", "ERROR 22P02; Ready I"),
+            ("EXECUTE p(1)", "ERROR 42601; Ready I"),
+            ("PREPARE p AS SELECT 1", "ERROR 42P05; Ready I"),
+            ("PREPARE q AS SELECT missing", "ERROR 42703; Ready I"),
+            ("PREPARE q AS BEGIN", "ERROR 42601; Ready I"),
+            ("EXECUTE q", "ERROR 26000; Ready I"),
+            ("PREPARE plan AS SELECT 10.50::numeric(4, 2) = $1", "PREPARE; Ready I"),
+            (
+                "EXECUTE plan(10.504); EXECUTE plan('10.5')",
+                "Row f; SELECT 1; Row t; SELECT 1; Ready I",
+            ),
+            (
+                "PREPARE a(text[]) AS SELECT $1[1] IS NULL; EXECUTE a('{NULL}')",
+                "PREPARE; Row t; SELECT 1; Ready I",
+            ),
+        ],
+    );
+}
+
+#[test]
+fn sql_and_the_protocol_share_their_statements() {
+    let (_server, mut raw) = start();
+    raw.parse("wire", "SELECT $1::int AS n", &[]).parse("loop", "EXECUTE loop", &[]).sync();
+    converse(
+        &mut raw,
+        &[
+            ("EXECUTE loop", "ERROR 0A000; Ready I"),
+            ("DEALLOCATE PREPARE loop; EXECUTE wire(7)", "DEALLOCATE; Row 7; SELECT 1; Ready I"),
+            ("BEGIN; PREPARE s AS SELECT 'x' AS t; ROLLBACK", "BEGIN; PREPARE; ROLLBACK; Ready I"),
+            (
+                "SELECT name, statement, parameter_types, from_sql FROM pg_prepared_statements ORDER BY 1",
+                "Row s|PREPARE s AS SELECT 'x' AS t|{}|t; Row wire|SELECT $1::int AS n|{integer}|f; SELECT 2; Ready I",
+            ),
+        ],
+    );
+    assert_eq!(
+        raw.bind("", "s", &[], &[]).execute("", 0).sync(),
+        "Bound; Row x; SELECT 1; Ready I"
+    );
+    raw.parse("", "EXECUTE wire(8)", &[]).bind("", "", &[], &[]).describe("P").execute("", 0);
+    assert_eq!(raw.sync(), "Parsed; Bound; Columns n:23:0; Row 8; SELECT 1; Ready I");
+}

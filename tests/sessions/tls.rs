@@ -1,0 +1,86 @@
+//! Encrypted connections, and certificates that must stop the start.
+
+use std::fs;
+use std::sync::Arc;
+
+use rcgen::{CertificateParams, KeyPair};
+use rustls::pki_types::CertificateDer;
+use rustls::{ClientConfig, RootCertStore};
+use tempfile::TempDir;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio_postgres::{Config, NoTls};
+use tokio_rustls::TlsConnector;
+
+use super::{add_users, command};
+use crate::support::Server;
+use crate::support::raw::Raw;
+
+const SSL_REQUEST: [u8; 8] = [0, 0, 0, 8, 4, 210, 22, 47];
+
+/// Writes `name.crt` and `name.key`.
+fn certify(folder: &TempDir, name: &str, last_year: i32) -> CertificateDer<'static> {
+    let (key, mut parameters) =
+        (KeyPair::generate().unwrap(), CertificateParams::new(["localhost".into()]).unwrap());
+    parameters.not_after = rcgen::date_time_ymd(last_year, 1, 1);
+    let certificate = parameters.self_signed(&key).unwrap();
+    fs::write(folder.path().join(format!("{name}.crt")), certificate.pem()).unwrap();
+    fs::write(folder.path().join(format!("{name}.key")), key.serialize_pem()).unwrap();
+    certificate.der().clone()
+}
+
+#[tokio::test]
+async fn a_login_and_a_large_result_travel_encrypted() {
+    let folder = TempDir::new().unwrap();
+    let mut roots = RootCertStore::empty();
+    roots.add(certify(&folder, "good", 2999)).unwrap();
+    let path = |name| folder.path().join(name).display().to_string();
+    let server =
+        Server::start_with(&["--tls-cert", &path("good.crt"), "--tls-key", &path("good.key")]);
+    add_users(&server);
+
+    let mut socket = TcpStream::connect(("127.0.0.1", server.port())).await.unwrap();
+    socket.write_all(&SSL_REQUEST).await.unwrap();
+    assert_eq!(socket.read_u8().await.unwrap(), b'S');
+    let trust =
+        Arc::new(ClientConfig::builder().with_root_certificates(roots).with_no_client_auth());
+    let socket =
+        TlsConnector::from(trust).connect("localhost".try_into().unwrap(), socket).await.unwrap();
+    let (client, connection) =
+        Config::new().user("bob").password("BOB").connect_raw(socket, NoTls).await.unwrap();
+    tokio::spawn(connection);
+    let text = "日本".repeat(50_000);
+    let rows = client.query("SELECT $1::text FROM generate_series(1, 40)", &[&text]).await.unwrap();
+    assert!(rows.len() == 40 && rows.iter().all(|row| row.get::<_, &str>(0) == text));
+
+    let early = [&SSL_REQUEST[..], b"\0\0\0\x08"].concat();
+    assert_eq!(Raw::open(&server).write(&early).until_ready(), "FATAL 08P01; EOF");
+}
+
+#[test]
+fn a_bad_certificate_stops_the_start() {
+    let folder = TempDir::new().unwrap();
+    for (name, last_year) in [("good", 2999), ("other", 2999), ("old", 2001)] {
+        certify(&folder, name, last_year);
+    }
+    fs::write(
+        folder.path().join("junk.crt"),
+        "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n",
+    )
+    .unwrap();
+    for (flags, complaint) in [
+        ("--tls-cert good.crt", "needs both"),
+        ("--tls-key good.key", "needs both"),
+        ("--tls-cert missing.crt --tls-key good.key", "could not read TLS certificate"),
+        ("--tls-cert good.key --tls-key good.key", "holds no PEM certificate"),
+        ("--tls-cert junk.crt --tls-key good.key", "is not X.509"),
+        ("--tls-cert good.crt --tls-key good.crt", "holds no unencrypted PEM private key"),
+        ("--tls-cert good.crt --tls-key other.key", "is not the key of the certificate"),
+        ("--tls-cert old.crt --tls-key old.key", "expired on 2001-01-01"),
+    ] {
+        let arguments: Vec<_> =
+            ["serve", "--port", "0"].into_iter().chain(flags.split(' ')).collect();
+        let error = command(folder.path(), &arguments, b"").unwrap_err();
+        assert!(error.contains(complaint), "{flags}: {error}");
+    }
+}
