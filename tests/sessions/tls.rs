@@ -42,6 +42,7 @@ async fn a_login_and_a_large_result_travel_encrypted() {
     let mut socket = TcpStream::connect(("127.0.0.1", server.port())).await.unwrap();
     socket.write_all(&SSL_REQUEST).await.unwrap();
     assert_eq!(socket.read_u8().await.unwrap(), b'S');
+    #[allow(deprecated, reason = "it picks the one provider that is built")]
     let trust =
         Arc::new(ClientConfig::builder().with_root_certificates(roots).with_no_client_auth());
     let socket =

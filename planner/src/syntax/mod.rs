@@ -4,6 +4,7 @@
 mod copy;
 mod grammar;
 mod lexer;
+mod light;
 mod parser;
 mod reader;
 mod session;

@@ -1,7 +1,7 @@
 //! One client's state, and the one way in which every front runs a statement.
 //!
-//! Statements that only change the session run right here. The rest go to the [`Engine`]'s own
-//! threads, so that no query can delay a login or a cancel.
+//! Statements that only change the session run right here, as do the lightest of queries. The
+//! rest go to the [`Engine`]'s own threads, so that no query can delay a login or a cancel.
 
 mod backend;
 mod copy;
@@ -211,10 +211,13 @@ impl Session {
             }
             _ => (statement, true),
         };
-        let (context, statement, declared) =
-            (self.context(activity), Arc::clone(statement), declared.to_vec());
-        let described =
-            self.engine.run(async move { run::describe(&statement, declared, &context) }).await?;
+        let (context, declared) = (self.context(activity), declared.to_vec());
+        let described = if statement.is_light() {
+            run::describe(statement, declared, &context)?
+        } else {
+            let statement = Arc::clone(statement);
+            self.engine.run(async move { run::describe(&statement, declared, &context) }).await?
+        };
         Ok(Description { columns: described.columns.filter(|_| has_columns), ..described })
     }
 
@@ -298,6 +301,10 @@ impl Session {
         context: Context,
     ) -> Result<Response> {
         self.note_query();
+        if statement.is_light() {
+            return Box::pin(run::execute(statement, Parameters::Values(parameters), &context))
+                .await;
+        }
         let statement = Arc::clone(statement);
         self.engine.run(async move { run::execute(&statement, Parameters::Values(parameters), &context).await }).await
     }

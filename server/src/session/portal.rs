@@ -91,6 +91,13 @@ impl Portals {
         self.rollback_to(self.committed);
     }
 
+    /// After an error, a portal that was giving all of its rows may not have.
+    pub fn fail(&mut self) {
+        let drained =
+            self.by_name.values_mut().filter(|portal| matches!(portal.stage, Stage::Drained));
+        drained.for_each(|portal| portal.stage = Stage::Spent);
+    }
+
     pub fn commit(&mut self) {
         self.by_name.retain(|_, portal| portal.holds);
         self.committed = self.made;

@@ -79,6 +79,7 @@ impl Session {
     /// Tells the session that its client was sent an error, which fails the transaction.
     pub fn note_failure(&mut self) {
         self.backend.take_requested_settings();
+        self.portals.fail();
         match &mut self.transaction {
             Some(block) if block.is_block => block.failed = true,
             _ => self.rollback(),

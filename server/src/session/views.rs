@@ -14,6 +14,7 @@ use kiri_exec::types::{Base, TEXT, array_of, element_field, timestamptz, type_na
 use kiri_planner::Context;
 use kiri_planner::catalog::rows;
 use kiri_planner::live::OWNER;
+use kiri_planner::pg_catalog::oid_for;
 
 use super::TransactionStatus;
 use super::backend::{Backend, Status};
@@ -60,15 +61,8 @@ impl<T> Columns<T> {
     }
 }
 
-/// The same for a name at any time, and clear of the OIDs that PostgreSQL reserves.
 fn role_oid(name: &str) -> i64 {
-    if name == OWNER.1 {
-        return OWNER.0.into();
-    }
-    let hash = name
-        .bytes()
-        .fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
-    i64::from(hash >> 1 | 1 << 14)
+    if name == OWNER.1 { OWNER.0.into() } else { oid_for(&["", "", name]) }
 }
 
 impl Backend {
@@ -264,7 +258,7 @@ impl Backend {
             Some(status.query.as_ref().map_or("", |(text, _)| text))
         });
         rows([
-            ("datid", all.null(DataType::Int64)),
+            ("datid", all.bigint(|row| oid_for(&["", &row.backend.identity.database]))),
             ("datname", all.text(|row| Some(&row.backend.identity.database))),
             ("pid", all.int(|row| Some(row.backend.pid))),
             ("leader_pid", all.null(DataType::Int32)),
