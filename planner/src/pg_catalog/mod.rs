@@ -16,6 +16,7 @@ mod type_rows;
 pub(crate) use attributes::Attribute;
 pub(crate) use definition::{Column, Definition};
 pub(crate) use snapshot::Catalog;
+pub use snapshot::oid_for;
 
 /// One of the two schemas that describe the others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,6 +2,7 @@
 
 mod guards;
 mod join;
+mod single_row;
 
 use std::sync::{Arc, LazyLock};
 
@@ -41,7 +42,7 @@ pub struct Planned {
     pub(crate) settings: Settings,
 }
 
-fn state(context: &Context) -> SessionState {
+fn state(context: &Context, optimizes: bool) -> SessionState {
     // Sides and modes of joins are our choice, and that rule would make it again.
     static RULES: LazyLock<Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>>> =
         LazyLock::new(|| {
@@ -67,7 +68,9 @@ fn state(context: &Context) -> SessionState {
         .with_session_id(String::new())
         .with_config(config)
         .with_runtime_env(Arc::clone(&context.runtime));
-    builder.with_physical_optimizer_rules(RULES.clone()).build()
+    builder
+        .with_physical_optimizer_rules(if optimizes { RULES.clone() } else { Vec::new() })
+        .build()
 }
 
 /// Whether what a join or a top-N has seen so far can safely rule out parts of a scan. A join's
@@ -118,12 +121,15 @@ pub async fn plan(
     write: Option<&Arc<WriteSpec>>,
     context: &Context,
 ) -> Result<Planned> {
-    let (options, mut state) = (&context.options, state(context));
+    let single_row = single_row::find(&bound.plan);
+    let (options, mut state) = (&context.options, state(context, single_row.is_none()));
     let settings = Settings::from_options(options)?;
     let (logical, chosen, model) = {
         let estimator = Estimator::new(settings);
         let logical = if bound.is_optimized {
             bound.plan.clone()
+        } else if let Some(projection) = single_row {
+            single_row::rewrite(projection, &state)?
         } else {
             optimize::rewrite(bound.plan.clone(), &state, &estimator, options)?
         };

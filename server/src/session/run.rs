@@ -22,10 +22,11 @@ fn bind(
     context: &Context,
 ) -> Result<(Option<Bound>, Parameters)> {
     let mut binder = Binder::new(context, parameters)?;
-    let bound = block_in_place(|| match statement {
+    let mut work = || match statement {
         Statement::Explain(_, inner) => bind_query(&mut binder, inner, context),
         other => bind_query(&mut binder, other, context),
-    })?;
+    };
+    let bound = if statement.is_light() { work() } else { block_in_place(work) }?;
     Ok((bound, binder.into_parameters()))
 }
 
