@@ -1,5 +1,5 @@
 //! The work that a server does by itself. It runs on threads of the lowest priority, one table at
-//! a time, and its sorts take their memory from the pool that queries use.
+//! a time, and its sorts take a share of the memory that queries use.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Weak};

@@ -15,6 +15,7 @@ mod matching;
 mod observe;
 mod order;
 mod report;
+mod share;
 mod sql;
 mod stages;
 mod telemetry;

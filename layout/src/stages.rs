@@ -13,7 +13,7 @@ use tokio::task::block_in_place;
 use crate::advisor::{self, Urge};
 use crate::arrange::{Arranger, Partition};
 use crate::canonical::is_valid;
-use crate::{Layouts, sql};
+use crate::{Layouts, share, sql};
 
 /// One step computes bits for about this many rows or files, whichever comes first.
 const BITS_STEP: (u64, usize) = (100_000, 256);
@@ -182,6 +182,8 @@ impl Layouts {
     ) -> Result<bool> {
         let options = draft.options().clone();
         let is_asked = matches!(mode, Mode::Optimize | Mode::Vacuum);
+        let runtime =
+            if is_asked { Arc::clone(&self.runtime) } else { share::quarter_of(&self.runtime) };
         let wants_bits = matches!(mode, Mode::Background | Mode::Optimize);
         if wants_bits && options.text(options::LAYOUT_LAST_STAGE) != "register" {
             block_in_place(|| compute_bits(draft, activity))?;
@@ -204,7 +206,7 @@ impl Layouts {
             if !is_asked && draft.would_disturb() {
                 return Ok(false);
             }
-            Arranger { runtime: &self.runtime, activity }.rewrite(draft, &indices).await?;
+            Arranger { runtime: &runtime, activity }.rewrite(draft, &indices).await?;
             if !is_asked && draft.would_disturb() {
                 return Ok(false);
             }

@@ -117,17 +117,13 @@ async fn the_background_builds_a_layout_stage_by_stage_across_crashes() {
 
 #[tokio::test]
 async fn a_sort_spills_to_stay_within_the_memory_limit() {
-    let server = Server::start_with(&["--memory-limit", "32MB"]);
+    let server = Server::start_with(&["--memory-limit", "48MB"]);
     let client = server.connect().await;
-    client.run("CREATE TABLE t AS SELECT n, repeat(md5(n::text), 8) AS pad FROM generate_series(1, 300000) g(n)").await;
-    for key in ["PREDICATES (n % 7 = 0)", "(pad)"] {
-        client.run(&format!("ALTER TABLE t ALTER SORTKEY {key}")).await;
-        client.run("VACUUM SORT t").await;
-        assert_eq!(
-            client.rows("SELECT sorted_share, row_count FROM sys.layouts").await,
-            ["1|300000"]
-        );
-    }
+    client.run("CREATE TABLE t AS SELECT n, repeat(md5(n::text), 8) AS pad FROM generate_series(1, 200000) g(n)").await;
+    client.run("ALTER TABLE t ALTER SORTKEY PREDICATES (n % 7 = 0); VACUUM SORT t").await;
+    assert_eq!(client.rows(STATE).await, ["predicates|done|1.00"]);
+    client.run("ALTER TABLE t ALTER SORTKEY (pad); ALTER SYSTEM SET `layout.quiet_time` = 0").await;
+    client.until("SELECT sorted_share, row_count FROM sys.layouts", &["1|200000"]).await;
     assert_eq!(
         client.rows("SELECT n FROM t LIMIT 1").await,
         client.rows("SELECT n FROM t ORDER BY pad LIMIT 1").await
