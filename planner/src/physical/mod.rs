@@ -112,7 +112,7 @@ fn in_one_fragment(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan
 /// `bound` with its expressions simplified and its filters moved into the scans.
 pub(crate) fn rewritten(bound: &Bound, context: &Context) -> Result<LogicalPlan> {
     let estimator = Estimator::new(Settings::from_options(&context.options)?);
-    optimize::rewrite(bound.plan.clone(), &state(context), &estimator, &context.options)
+    optimize::rewrite(bound.plan.clone(), &state(context, false), &estimator, &context.options)
 }
 
 /// Plans `bound`, with `write` on top if it is given.
