@@ -58,6 +58,49 @@ fn a_scroll_cursor_goes_anywhere() {
 }
 
 #[test]
+fn a_cursor_that_does_not_say_scrolls_while_that_is_cheap() {
+    let (_server, mut raw) = start();
+    let large = "DECLARE c CURSOR FOR SELECT n FROM generate_series(1, 2000000) AS g(n)";
+    converse(
+        &mut raw,
+        &[
+            (
+                &format!(
+                    "DECLARE c CURSOR FOR {FIVE} FOR READ ONLY; MOVE 3 c; MOVE BACKWARD ALL c; FETCH c"
+                ),
+                "DECLARE CURSOR; MOVE 3; MOVE 2; Row 1; FETCH 1; Ready I",
+            ),
+            (
+                &format!("{large}; MOVE 1500000 c; FETCH FIRST c"),
+                "DECLARE CURSOR; MOVE 1500000; ERROR 55000; Ready I",
+            ),
+            (&format!("{large}; FETCH ABSOLUTE -99999 c"), "DECLARE CURSOR; ERROR 55000; Ready I"),
+        ],
+    );
+}
+
+#[test]
+fn a_cursor_keeps_the_rows_that_its_table_had() {
+    let (_server, mut raw) = start();
+    raw.query("CREATE TABLE t (n int)").until_ready();
+    raw.query("BEGIN; SET max_per_node = 1").until_ready();
+    for _ in 0..12 {
+        raw.query("INSERT INTO t SELECT * FROM generate_series(1, 10000)").until_ready();
+    }
+    let declare = |name| format!("DECLARE {name} CURSOR WITH HOLD FOR SELECT n FROM t");
+    converse(
+        &mut raw,
+        &[
+            (&format!("{}; COMMIT", declare("a")), "DECLARE CURSOR; COMMIT; Ready I"),
+            (&declare("b"), "DECLARE CURSOR; Ready I"),
+            ("DELETE FROM t WHERE n > 1; MOVE ALL a", "DELETE 119988; MOVE 120000; Ready I"),
+            ("DROP TABLE t", "DROP TABLE; Ready I"),
+            ("MOVE ALL b", "MOVE 120000; Ready I"),
+        ],
+    );
+}
+
+#[test]
 fn only_a_scroll_cursor_keeps_its_rows_and_within_the_memory_limit() {
     let server = Server::start_with(&["--memory-limit", "4MB"]);
     let rows = "CURSOR FOR SELECT n FROM generate_series(1, 3000000) AS g(n); MOVE ALL c";

@@ -98,6 +98,13 @@ async fn only_admins_write() {
         "EXPLAIN ANALYZE CREATE TABLE u AS SELECT 1 AS n",
         "CREATE VIEW v AS SELECT 1 AS n",
         "DROP TABLE t",
+        "INSERT INTO t VALUES (2)",
+        "PREPARE p AS DELETE FROM t; EXECUTE p",
+        "TRUNCATE t",
+        "ALTER TABLE t ADD COLUMN m int",
+        "VACUUM t",
+        "OPTIMIZE TABLE t",
+        "SELECT 1 AS n INTO u",
         "COPY t FROM STDIN",
         "ANALYZE t",
         "ALTER SYSTEM SET max_rows = 1",
@@ -109,6 +116,16 @@ async fn only_admins_write() {
         bob.rows("SET max_rows = 5; SELECT n, current_setting('is_superuser') FROM t").await,
         ["1|off"]
     );
+    bob.run("CREATE TEMPORARY TABLE t (n int); INSERT INTO t VALUES (5)").await;
+    for sql in [
+        "INSERT INTO public.t VALUES (2)",
+        "DROP TABLE t, public.t",
+        "TRUNCATE t, public.t",
+        "DROP TABLE t, t",
+    ] {
+        _ = bob.simple_query(sql).await;
+        assert_eq!(ann.rows("SELECT n FROM t").await, ["1"], "{sql}");
+    }
     let roles = "SELECT rolname, rolsuper, rolcanlogin, rolpassword FROM pg_roles ORDER BY 1";
     assert_eq!(
         bob.rows(roles).await,

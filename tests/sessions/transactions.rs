@@ -79,6 +79,36 @@ fn the_statements_up_to_a_sync_fall_together() {
 }
 
 #[test]
+fn a_batch_of_inserts_is_all_or_nothing() {
+    let (_server, mut raw) = start();
+    raw.query("CREATE TABLE t (n int)").until_ready();
+    raw.parse("i", "INSERT INTO t VALUES (10 / $1::int)", &[]).sync();
+    for (last, count) in [(b"0", 0), (b"5", 3)] {
+        for value in [b"1", b"2", last] {
+            raw.bind("", "i", &[(0, value)], &[]).execute("", 0);
+        }
+        assert!(raw.sync().ends_with("Ready I"));
+        converse(
+            &mut raw,
+            &[("SELECT count(*) FROM t", &format!("Row {count}; SELECT 1; Ready I"))],
+        );
+    }
+    converse(
+        &mut raw,
+        &[
+            (
+                "PREPARE p AS INSERT INTO t VALUES ($1); EXECUTE p(7)",
+                "PREPARE; INSERT 0 1; Ready I",
+            ),
+            (
+                "BEGIN READ ONLY; SET CONSTRAINTS ALL DEFERRED; EXECUTE p(8)",
+                "BEGIN; SET CONSTRAINTS; ERROR 25006; Ready E",
+            ),
+        ],
+    );
+}
+
+#[test]
 fn modes() {
     let (_server, mut raw) = start();
     let modes =

@@ -73,8 +73,8 @@ pub enum Statement {
         name: String,
         arguments: Option<Arc<Statement>>,
     },
-    /// Pools send it, though there is no `LISTEN`.
-    Unlisten,
+    /// Has nothing to act on, like `UNLISTEN` without `LISTEN`, and answers with this tag.
+    Vacuous(&'static str),
     /// No name means all prepared statements.
     Deallocate(Option<String>),
     Discard(Discard),

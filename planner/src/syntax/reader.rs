@@ -3,8 +3,9 @@
 use std::cell::Cell;
 
 use datafusion::sql::sqlparser::ast::{Ident, Query, TableFactor};
+use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
-use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan};
+use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan, Whitespace};
 use kiri_common::{Error, Result, SqlState};
 
 use super::grammar::Grammar;
@@ -25,7 +26,8 @@ pub(super) struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     pub(super) fn new(sql: &'a str) -> Result<Self> {
-        let tokens = tokenize(sql)?;
+        let mut tokens = tokenize(sql)?;
+        blank_for_read_only(&mut tokens);
         let parser = Parser::new(&Grammar)
             .with_recursion_limit(MAX_NESTING)
             .with_tokens_with_locations(tokens.clone());
@@ -235,5 +237,24 @@ impl<'a> Reader<'a> {
         }
         self.known.set((at, byte));
         byte
+    }
+}
+
+/// ODBC tools end their queries with `FOR READ ONLY`, which changes nothing and which `sqlparser`
+/// does not know.
+fn blank_for_read_only(tokens: &mut [TokenWithSpan]) {
+    let mut last = [(0, Keyword::NoKeyword); 3];
+    for index in 0..tokens.len() {
+        let keyword = match &tokens[index].token {
+            Token::Whitespace(_) => continue,
+            Token::Word(word) => word.keyword,
+            _ => Keyword::NoKeyword,
+        };
+        last = [last[1], last[2], (index, keyword)];
+        if let [(start, Keyword::FOR), (_, Keyword::READ), (_, Keyword::ONLY)] = last {
+            tokens[start..=index]
+                .iter_mut()
+                .for_each(|token| token.token = Token::Whitespace(Whitespace::Space));
+        }
     }
 }

@@ -14,7 +14,8 @@ use super::{Name, Statement};
 pub struct Declare {
     pub name: String,
     pub binary: bool,
-    pub scrolls: bool,
+    /// `SCROLL` or `NO SCROLL`, if either is said.
+    pub scrolls: Option<bool>,
     pub holds: bool,
     pub query: Arc<Statement>,
 }
@@ -61,7 +62,7 @@ impl Reader<'_> {
                 if !self.parser.consume_token(&Token::Mul) {
                     self.label()?;
                 }
-                Statement::Unlisten
+                Statement::Vacuous("UNLISTEN")
             }
             () if self.take("COPY") => Statement::Copy(self.copy()?),
             () if self.take_any(&[
@@ -103,6 +104,7 @@ impl Reader<'_> {
                 "cannot specify both SCROLL and NO SCROLL",
             ));
         }
+        let scrolls = (scrolls || forward_only).then_some(scrolls);
         let holds = !self.take("WITHOUT HOLD") && self.take("WITH HOLD");
         self.expect("FOR")?;
         let query = Arc::new(Statement::Query(self.query()?));

@@ -13,6 +13,11 @@ impl Reader<'_> {
         Ok(Some(match () {
             () if self.take("ALTER SYSTEM") => self.alter(Level::AlterSystem)?,
             () if self.take("ALTER SESSION") => self.alter(Level::AlterSession)?,
+            () if self
+                .take_any(&["SET CONSTRAINTS ALL DEFERRED", "SET CONSTRAINTS ALL IMMEDIATE"]) =>
+            {
+                Statement::Vacuous("SET CONSTRAINTS")
+            }
             () if self.take("SET LOCAL") => self.set(Level::SetLocal)?,
             () if self.take_any(&["SET SESSION", "SET"]) => self.set(Level::Set)?,
             () if self.take("RESET") => {

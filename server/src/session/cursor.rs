@@ -1,7 +1,7 @@
 //! A place in a result that is still being computed.
 //!
-//! The query runs no further ahead than its buffers, even after a commit. Only a cursor that
-//! scrolls keeps the rows that it has passed, and those count against the memory limit.
+//! The query runs no further ahead than its buffers, even after a commit. To go backward, a cursor
+//! keeps the rows that it has passed, and those count against the memory limit.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -16,6 +16,10 @@ use kiri_planner::syntax::Direction;
 use parking_lot::Mutex;
 
 use super::Tag;
+
+/// As in PostgreSQL, a cursor that says neither `SCROLL` nor `NO SCROLL` scrolls where that is
+/// cheap. Here that is until it has passed this much.
+const CHEAP_BYTES: usize = 2 << 20;
 
 type Batches = BoxStream<'static, Result<RecordBatch>>;
 
@@ -63,6 +67,7 @@ struct State {
     kept: Vec<(u64, RecordBatch)>,
     /// `None` for a cursor that does not scroll, which keeps one batch.
     memory: Option<MemoryReservation>,
+    must_scroll: bool,
     /// The rows taken from `source`.
     read: u64,
     /// The row last fetched. It is 0 before the first, and one more than `read` after the last.
@@ -70,11 +75,25 @@ struct State {
 }
 
 impl Cursor {
-    /// With a `pool` to hold its rows in, the cursor scrolls.
-    pub fn new(source: Batches, tag: Tag, work: Work, pool: Option<&Arc<dyn MemoryPool>>) -> Self {
-        let memory = pool.map(|pool| MemoryConsumer::new("a SCROLL cursor").register(pool));
-        let state =
-            State { source: source.fuse(), work, kept: Vec::new(), memory, read: 0, position: 0 };
+    pub fn new(
+        source: Batches,
+        tag: Tag,
+        work: Work,
+        scrolls: Option<bool>,
+        pool: &Arc<dyn MemoryPool>,
+    ) -> Self {
+        let memory =
+            (scrolls != Some(false)).then(|| MemoryConsumer::new("a cursor").register(pool));
+        let must_scroll = scrolls == Some(true);
+        let state = State {
+            source: source.fuse(),
+            work,
+            kept: Vec::new(),
+            memory,
+            must_scroll,
+            read: 0,
+            position: 0,
+        };
         Self { tag, state: Arc::new(Mutex::new(Some(state))) }
     }
 
@@ -86,11 +105,7 @@ impl Cursor {
     pub fn fetch(&self, direction: Direction, activity: &Arc<Activity>) -> Result<Option<Batches>> {
         let mut slot = self.state.lock();
         if slot.as_ref().is_some_and(|state| state.memory.is_none() && state.goes_back(direction)) {
-            return Err(Error::new(
-                SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE,
-                "cursor can only scan forward",
-            )
-            .hint("Declare it with SCROLL option to enable backward scan."));
+            return Err(forward_only());
         }
         let Some(state) = slot.take() else { return Ok(None) };
         let fetch = Fetch {
@@ -101,6 +116,11 @@ impl Cursor {
         };
         Ok(Some(stream::try_unfold(fetch, Fetch::next).boxed()))
     }
+}
+
+fn forward_only() -> Error {
+    Error::new(SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE, "cursor can only scan forward")
+        .hint("Declare it with SCROLL option to enable backward scan.")
 }
 
 struct Fetch {
@@ -120,6 +140,7 @@ impl Fetch {
             Absolute(row @ 0..) => Some(row.unsigned_abs()),
             Absolute(from_end) => {
                 state.read_to(u64::MAX, &self.activity).await?;
+                state.memory.as_ref().ok_or_else(forward_only)?;
                 Some((state.read + 1).saturating_add_signed(from_end))
             }
             Relative(rows) => Some(state.position.saturating_add_signed(rows)),
@@ -167,9 +188,12 @@ impl State {
                 batch = self.source.try_next() => batch.map_err(Error::unlocated)?,
             };
             let Some(batch) = batch else { break };
+            let size = batch.get_array_memory_size();
             match &mut self.memory {
-                Some(memory) => memory.try_grow(batch.get_array_memory_size())?,
-                None => self.kept.clear(),
+                Some(memory) if self.must_scroll => memory.try_grow(size)?,
+                Some(memory)
+                    if memory.size() + size <= CHEAP_BYTES && memory.try_grow(size).is_ok() => {}
+                _ => (self.memory, self.kept) = (None, Vec::new()),
             }
             let first = self.read + 1;
             self.read += batch.num_rows() as u64;

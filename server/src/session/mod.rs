@@ -204,7 +204,7 @@ impl Session {
             | S::Close(_)
             | S::Prepare { .. }
             | S::Execute { .. }
-            | S::Unlisten
+            | S::Vacuous(_)
             | S::Deallocate(_)
             | S::Discard(_) => {
                 return Ok(Description { parameters: Vec::new(), columns: None });
@@ -287,7 +287,7 @@ impl Session {
             S::Execute { name, arguments } => {
                 self.execute_prepared(name, arguments.as_ref(), activity).await
             }
-            S::Unlisten => Ok(Response::done("UNLISTEN")),
+            S::Vacuous(tag) => Ok(Response::done(tag)),
             S::Deallocate(name) => self.deallocate(name.as_deref()),
             S::Discard(what) => self.discard(*what),
             _ => self.run_on_engine(&statement.syntax, parameters, context).await,

@@ -181,8 +181,13 @@ impl Session {
         let (cursor, columns) = self.open(&query, parameters, None, *scrolls, activity).await?;
         check_width(&columns)?;
         let sql = Arc::clone(&statement.text);
-        let listing =
-            Listing { sql, holds: *holds, binary: *binary, scrolls: *scrolls, created: now() };
+        let listing = Listing {
+            sql,
+            holds: *holds,
+            binary: *binary,
+            scrolls: *scrolls == Some(true),
+            created: now(),
+        };
         let portal = Portal {
             sql: Arc::default(),
             statement: Some(Arc::new(query)),
@@ -203,7 +208,7 @@ impl Session {
         statement: &Statement,
         parameters: Vec<ScalarValue>,
         described: Option<&SchemaRef>,
-        scrolls: bool,
+        scrolls: Option<bool>,
         activity: &Activity,
     ) -> Result<(Cursor, SchemaRef)> {
         let own = Work::default();
@@ -214,8 +219,8 @@ impl Session {
             check_unchanged(described.map(|columns| &**columns), &response)?;
         }
         let rows = response.rows.ok_or_else(|| Error::internal("a cursor without rows"))?;
-        let pool = scrolls.then_some(&self.engine.environment.memory_pool);
-        Ok((Cursor::new(rows.batches, response.tag, own, pool), rows.schema))
+        let pool = &self.engine.environment.memory_pool;
+        Ok((Cursor::new(rows.batches, response.tag, own, scrolls, pool), rows.schema))
     }
 
     pub fn portal(&self, name: &str) -> Result<&Portal> {
@@ -322,7 +327,7 @@ impl Session {
         if let Stage::Bound(_) = portal.stage {
             let parameters = self.spend_portal(name)?;
             let (cursor, _) =
-                self.open(&statement, parameters, Some(&schema), false, activity).await?;
+                self.open(&statement, parameters, Some(&schema), Some(false), activity).await?;
             self.portals.get_mut(name)?.stage = Stage::Open(cursor);
         }
         let (tag, batches) = match &self.portal(name)?.stage {
