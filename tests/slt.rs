@@ -143,6 +143,6 @@ macro_rules! scripts {
 }
 
 scripts! {
-    aggregates arrays bytes casts catalog common_tables dates dialect examples joins logic nested numbers
+    aggregates arrays bytes casts catalog common_tables dates dialect examples functions joins logic nested numbers
     options ordering set_operations subqueries text transactions unsupported windows
 }

@@ -14,7 +14,7 @@ use crate::calendar::{self, Interval, MICROS_PER_DAY, Zone};
 use crate::kernel::{
     self, from_arrow_interval, out_of_range, primitive, to_arrow_interval, wrong_type,
 };
-use crate::types::{INTERVAL, TIME};
+use crate::types::{Family, INTERVAL, TIME};
 
 /// A series is made whole, and a slip in its step must not take all the memory.
 const MAX_SERIES: usize = 10_000_000;
@@ -76,6 +76,8 @@ pub fn bin(strides: &ArrayRef, instants: &ArrayRef, origins: &ArrayRef) -> Resul
 pub fn series(args: [&ArrayRef; 3], returns: &DataType, zone: Zone) -> Result<ArrayRef> {
     let DataType::List(element) = returns else { return Err(wrong_type(returns)) };
     let (starts, stops) = (primitive::<Micros>(args[0])?, primitive::<Micros>(args[1])?);
+    let zone =
+        if Family::of(element.data_type()) == Family::TimestampTz { zone } else { Zone::UTC };
     let steps = primitive::<Intervals>(args[2])?;
     let given: NullBuffer =
         (0..starts.len()).map(|row| args.iter().all(|arg| arg.is_valid(row))).collect();

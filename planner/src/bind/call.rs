@@ -32,7 +32,7 @@ pub(super) struct Call<'a> {
 }
 
 impl<'a> Call<'a> {
-    fn new(sql: &'a ast::Function) -> Result<Self> {
+    pub fn new(sql: &'a ast::Function) -> Result<Self> {
         let name = match sql
             .name
             .0
@@ -137,7 +137,7 @@ impl Binder<'_> {
             (None, name) => {
                 let args = self.exprs(call.args.iter().copied())?;
                 match name {
-                    "row" => Err(Error::unsupported("ROW").hint("Compare rows as (a, b).")),
+                    "row" => Err(Error::unsupported("a row as a value")),
                     _ if set_functions::NAMES.contains(&name) => self.expansion(name, args),
                     _ => self.function(name, args),
                 }

@@ -209,6 +209,24 @@ impl Binder<'_> {
                 let zone = self.settle(zone.clone())?;
                 self.at_zone(zone, source)
             }
+            ("timezone", [offset, source]) if offset.family() == Family::Interval => {
+                let source = self.zoned_if_date(source.clone())?;
+                let op = if source.family() == Family::TimestampTz {
+                    Function::Add
+                } else {
+                    Function::Subtract
+                };
+                let clock = match op {
+                    Function::Add => self.at_zone(Typed::text("UTC"), source),
+                    _ => source,
+                };
+                let shifted = self.arithmetic(op, clock, offset.clone())?;
+                if op == Function::Add {
+                    shifted
+                } else {
+                    self.at_zone(Typed::text("UTC"), shifted)
+                }
+            }
             ("age", [.., earlier]) if args.len() <= 2 => {
                 let later =
                     if args.len() == 2 { args[0].clone() } else { self.now(&DataType::Date32)? };

@@ -254,7 +254,7 @@ impl Binder<'_> {
                 if stands_alone
                     && !source.ordinality
                     && args.iter().all(is_constant)
-                    && !self.is_local_series(&args) =>
+                    && self.own_series_type(&args).is_none() =>
             {
                 self.series_table(args)?
             }

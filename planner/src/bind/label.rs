@@ -9,7 +9,16 @@ use crate::syntax::folded;
 /// A column or a function call is named as in PostgreSQL, and anything else as in Drill.
 pub(super) fn label(expr: &Expr, value: &Typed, scope: &Scope, position: usize) -> String {
     let name = own_name(expr).unwrap_or_else(|| format!("EXPR${position}"));
-    // A column is spelled as its file spells it, whatever case the query used.
+    // Drill's clients write backticks, and look for the name as they spelled it.
+    let last = match expr {
+        Expr::CompoundIdentifier(path) => path.last(),
+        Expr::Identifier(name) => Some(name),
+        _ => None,
+    };
+    if last.is_some_and(|name| name.quote_style == Some('`')) {
+        return name;
+    }
+    // Otherwise a column is spelled as its file spells it, whatever case the query used.
     let mut same = scope
         .columns
         .iter()

@@ -10,8 +10,9 @@ use kiri_common::{Error, Result};
 use kiri_exec::Function;
 use kiri_exec::types::{self, Family, NUMERIC, TEXT, decimal_for, digits};
 
+use super::call::Call;
 use super::coerce::no_operator;
-use super::expr::number;
+use super::expr::{number, used_repeatedly};
 use super::subquery::has_subquery;
 use super::{Binder, Typed, syntax_error};
 
@@ -206,6 +207,9 @@ impl Binder<'_> {
     pub(super) fn row(&mut self, sql: &ast::Expr) -> Result<Vec<Typed>> {
         match sql {
             ast::Expr::Tuple(fields) => self.exprs(fields),
+            ast::Expr::Function(call) if call.name.to_string().eq_ignore_ascii_case("row") => {
+                self.exprs(Call::new(call)?.args)
+            }
             other => self.exprs([other]),
         }
     }
@@ -332,8 +336,7 @@ impl Binder<'_> {
         right: &ast::Expr,
         all: bool,
     ) -> Result<Expr> {
-        let op = comparison(op)
-            .ok_or_else(|| Error::unsupported(format_args!("ANY or ALL with the operator {op}")))?;
+        let Some(op) = comparison(op) else { return self.against_each(left, op, right, all) };
         // All pass exactly when none fails.
         let op = if all { op.negate().unwrap_or(op) } else { op };
         let any = match right {
@@ -344,6 +347,31 @@ impl Binder<'_> {
             }
         };
         Ok(if all { !any } else { any })
+    }
+
+    /// ANY or ALL with an operator such as LIKE, as that operator on each item of `ARRAY[...]`.
+    pub(super) fn against_each(
+        &mut self,
+        left: &ast::Expr,
+        op: &B,
+        mut right: &ast::Expr,
+        all: bool,
+    ) -> Result<Expr> {
+        while let ast::Expr::Nested(inner) = right {
+            right = inner;
+        }
+        let ast::Expr::Array(array) = right else {
+            return Err(Error::unsupported(format_args!(
+                "{op} with ANY or ALL of anything but ARRAY[...]"
+            )));
+        };
+        used_repeatedly([&self.expr(left)?], "ANY or ALL")?;
+        let mut tests = Vec::new();
+        for item in &array.elem {
+            let test = self.binary(left, op, item)?;
+            tests.push(self.condition(test, "ANY or ALL")?);
+        }
+        Ok(balanced(tests, if all { Operator::And } else { Operator::Or }))
     }
 
     /// Operands that must be text.
@@ -456,6 +484,14 @@ impl Binder<'_> {
             digits(&side.data_type).ok_or_else(|| Error::internal("a decimal without digits"))
         };
         let ((whole_a, scale_a), (whole_b, scale_b)) = (shape(&left)?, shape(&right)?);
+        // Whoever declares more than 38 digits means to use them.
+        let is_wide = whole_a + scale_a > 38 || whole_b + scale_b > 38;
+        let decimal_for = |whole, scale| match u8::try_from(whole + scale) {
+            Ok(precision @ 39..) if is_wide && scale < 38 => {
+                DataType::Decimal256(precision.min(76), scale as i8)
+            }
+            _ => decimal_for(whole, scale),
+        };
         let returns = match op {
             Function::Quotient => decimal_for(whole_a + scale_b, 0),
             _ if is_free || op == Function::Divide => NUMERIC,

@@ -7,6 +7,7 @@ use datafusion::sql::sqlparser::ast::Ident;
 use kiri_common::{Error, Result};
 use kiri_exec::pg_type::{self, Alias};
 
+use super::scope::{Reach, ScopeColumn};
 use super::{Binder, Relation, Typed};
 use crate::pg_catalog::{Attribute, Catalog, CatalogSchema, Column, Definition};
 use crate::syntax::{Statement, parse};
@@ -45,6 +46,11 @@ impl Binder<'_> {
         };
         for (bound, column) in relation.scope.columns.iter_mut().zip(&definition.columns) {
             bound.value.alias = column.alias;
+        }
+        if !definition.is_view {
+            let oid = Typed::literal(definition.oid).aliased(Some(Alias::Oid));
+            let column = ScopeColumn::new("tableoid".into(), oid);
+            relation.scope.columns.push(ScopeColumn { reach: Reach::Implicit, ..column });
         }
         Ok(Some(relation))
     }

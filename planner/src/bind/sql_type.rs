@@ -4,6 +4,8 @@ use arrow::datatypes::DataType;
 use datafusion::sql::sqlparser::ast::{
     self, ArrayElemTypeDef, CharacterLength, ExactNumberInfo, TimezoneInfo,
 };
+use datafusion::sql::sqlparser::dialect::PostgreSqlDialect;
+use datafusion::sql::sqlparser::parser::Parser;
 use kiri_common::{Error, Result, SqlState};
 use kiri_exec::Function;
 use kiri_exec::pg_type::Alias;
@@ -99,6 +101,15 @@ pub(super) fn resolve(sql: &ast::DataType) -> Result<DataType> {
     })
 }
 
+/// A name such as `pg_catalog.varchar(3)`, as the parser would have read it without the schema.
+fn with_own_syntax(sql: &ast::DataType) -> Option<ast::DataType> {
+    let ast::DataType::Custom(name, modifiers) = sql else { return None };
+    let text = format!("{}({})", plain(name).replace("bpchar", "char"), modifiers.join(","));
+    let parse =
+        || Parser::new(&PostgreSqlDialect {}).try_with_sql(&text).ok()?.parse_data_type().ok();
+    (!modifiers.is_empty()).then(parse)?
+}
+
 /// A type's name without quotes or schema.
 fn plain(name: &ast::ObjectName) -> String {
     let name = name.to_string().to_ascii_lowercase().replace('"', "");
@@ -182,6 +193,8 @@ impl Binder<'_> {
         sql: &ast::DataType,
         or_null: bool,
     ) -> Result<Typed> {
+        let respelled = with_own_syntax(sql);
+        let sql = respelled.as_ref().unwrap_or(sql);
         let mut to = resolve(sql)?;
         if let (Some((element, _)), Some((_, base))) =
             (types::array_parts(&to), types::array_parts(&value.data_type))

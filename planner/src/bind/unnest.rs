@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::catalog::{TableFunctionArgs, TableFunctionImpl};
 use datafusion::common::{Column, NullHandling, UnnestOptions};
 use datafusion::execution::SessionStateBuilder;
 use datafusion::functions_table::generate_series::GenerateSeriesFunc;
 use datafusion::logical_expr::{Expr, LogicalPlan, Unnest};
 use kiri_common::{Error, Result, SqlState};
-use kiri_exec::Function;
 use kiri_exec::calendar::Zone;
 use kiri_exec::types::{self, Base, Family, array_parts};
+use kiri_exec::{Function, cast_scalar};
 
 use super::call::no_function;
 use super::scope::Clause;
@@ -87,9 +87,20 @@ fn is_zoned(start: &Typed, stop: &Typed) -> bool {
 }
 
 impl Binder<'_> {
-    /// Whether the steps of a series depend on the session's zone, of which DataFusion knows nothing.
-    pub(super) fn is_local_series(&self, args: &[Typed]) -> bool {
-        matches!(args, [start, stop, _] if is_zoned(start, stop)) && self.settings.zone != Zone::UTC
+    /// The type of a series of instants that DataFusion cannot make, since it counts nanoseconds
+    /// and knows nothing of the session's zone.
+    pub(super) fn own_series_type(&self, args: &[Typed]) -> Option<DataType> {
+        let [start, stop, _] = args else { return None };
+        let fine = DataType::Timestamp(TimeUnit::Nanosecond, None);
+        let is_far = |bound: &Typed| {
+            bound.family().is_instant()
+                && bound
+                    .as_literal()
+                    .is_some_and(|bound| cast_scalar(bound, &fine, &self.settings).is_err())
+        };
+        let zoned = is_zoned(start, stop);
+        ((zoned && self.settings.zone != Zone::UTC) || is_far(start) || is_far(stop))
+            .then(|| if zoned { types::timestamptz() } else { types::TIMESTAMP })
     }
 
     /// A set-returning call in the select list.
@@ -127,7 +138,7 @@ impl Binder<'_> {
             && (start.family().is_instant() || stop.family().is_instant())
         {
             let zoned = is_zoned(start, stop);
-            let fine = DataType::Timestamp(arrow::datatypes::TimeUnit::Nanosecond, None);
+            let fine = DataType::Timestamp(TimeUnit::Nanosecond, None);
             let args = vec![
                 self.require(start.clone(), &fine, "generate_series")?,
                 self.require(stop.clone(), &fine, "generate_series")?,
@@ -152,18 +163,14 @@ impl Binder<'_> {
     }
 
     pub(super) fn series_array(&mut self, args: Vec<Typed>) -> Result<Typed> {
-        if self.is_local_series(&args) {
-            let wanted = [types::timestamptz(), types::timestamptz(), types::INTERVAL];
+        if let Some(own) = self.own_series_type(&args) {
+            let wanted = [own.clone(), own.clone(), types::INTERVAL];
             let args = args
                 .into_iter()
                 .zip(&wanted)
                 .map(|(arg, to)| self.require(arg, to, "generate_series"));
             let args = args.collect::<Result<Vec<_>>>()?;
-            return Ok(self.builtin(
-                Function::Series,
-                args,
-                types::array_of(types::timestamptz(), Base::One),
-            ));
+            return Ok(self.builtin(Function::Series, args, types::array_of(own, Base::One)));
         }
         let (args, data_type) = self.series_arguments(args)?;
         let series = self.stock("generate_series", args)?;

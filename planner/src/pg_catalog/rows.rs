@@ -12,6 +12,7 @@ use kiri_exec::{Settings, cast};
 
 use super::snapshot::{OWNER, PG_CATALOG, oid_for};
 use super::{Catalog, Definition, type_rows};
+use crate::catalog::Schema;
 
 pub const DEFAULT_COLLATION: i64 = 100;
 pub const C_COLLATION: i64 = 950;
@@ -85,6 +86,17 @@ impl Catalog {
                 .with("oid", |namespace| namespace.oid)
                 .with("nspname", |namespace| namespace.name.as_str())
                 .all("nspowner", OWNER)
+                .finish(table),
+            "schemata" => Rows::of(self.namespaces())
+                .all("catalog_name", database.as_str())
+                .with("schema_name", |namespace| namespace.name.as_str())
+                .all("schema_owner", crate::live::OWNER.1)
+                // Drill's column, by which its clients tell files from tables.
+                .with("type", |namespace| match namespace.schema {
+                    Schema::Files(_) => "file",
+                    Schema::HBase(_) => "hbase",
+                    _ => "system-tables",
+                })
                 .finish(table),
             "pg_database" => Rows::of(&[()])
                 .all("oid", oid_for(&["", database]))

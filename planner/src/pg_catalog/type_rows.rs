@@ -39,8 +39,8 @@ impl Type {
 
     pub fn alignment(self) -> &'static str {
         match (self.base.length, self.is_array) {
-            (8 | 16, _) => "d",
-            (1 | 64 | -2, false) => "c",
+            (8 | 16, _) if self.base.name != "uuid" => "d",
+            (1 | 16 | 64 | -2, false) => "c",
             (2, false) => "s",
             _ => "i",
         }

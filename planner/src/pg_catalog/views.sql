@@ -1,5 +1,5 @@
 -- The queries of the views in tables.txt, each under its name. A column that a query does not give
--- is NULL, and a view that has no query has no rows.
+-- is NULL, and a view that has no query is made like a table.
 
 -- pg_catalog.pg_tables
 SELECT nspname AS schemaname, relname AS tablename, pg_get_userbyid(relowner) AS tableowner,
@@ -53,11 +53,6 @@ ORDER BY nspname, relname, attnum
 
 -- information_schema.information_schema_catalog_name
 SELECT current_database() AS catalog_name
-
--- information_schema.schemata
-SELECT current_database() AS catalog_name, nspname AS schema_name,
-  pg_get_userbyid(nspowner) AS schema_owner
-FROM pg_namespace
 
 -- information_schema.table_privileges
 SELECT current_user AS grantor, current_user AS grantee, table_catalog, table_schema, table_name,

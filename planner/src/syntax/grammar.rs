@@ -88,15 +88,43 @@ fn named_operator(parser: &mut Parser, left: Box<Expr>) -> Result<Expr, ParserEr
         _ => return parser.expected("an operator of pg_catalog", symbol),
     };
     parser.expect_token(&Token::RParen)?;
-    let Some(word) = parser.parse_one_of_keywords(&[Keyword::ANY, Keyword::SOME, Keyword::ALL])
-    else {
+    if !is_quantifier(parser, 0) {
         return Ok(Expr::BinaryOp { left, op, right: operand(parser, Precedence::PgOther)? });
-    };
+    }
+    quantified(parser, left, op)
+}
+
+fn is_quantifier(parser: &Parser, ahead: usize) -> bool {
+    ["ANY", "SOME", "ALL"].iter().any(|word| is_word(parser, ahead, word))
+        && parser.peek_nth_token_ref(ahead + 1).token == Token::LParen
+}
+
+/// ANY or ALL and its operand.
+fn quantified(
+    parser: &mut Parser,
+    left: Box<Expr>,
+    compare_op: BinaryOperator,
+) -> Result<Expr, ParserError> {
+    let all = is_word(parser, 0, "ALL");
+    parser.advance_token();
     let right = Box::new(parser.parse_prefix()?);
-    Ok(match word {
-        Keyword::ALL => Expr::AllOp { left, compare_op: op, right },
-        _ => Expr::AnyOp { left, compare_op: op, right, is_some: false },
+    Ok(match all {
+        true => Expr::AllOp { left, compare_op, right },
+        false => Expr::AnyOp { left, compare_op, right, is_some: false },
     })
+}
+
+/// `[NOT] LIKE` or `ILIKE` as an operator, if ANY or ALL follows it.
+fn take_quantified_like(parser: &mut Parser) -> Option<BinaryOperator> {
+    let forms = [
+        ("LIKE", BinaryOperator::PGLikeMatch),
+        ("ILIKE", BinaryOperator::PGILikeMatch),
+        ("NOT LIKE", BinaryOperator::PGNotLikeMatch),
+        ("NOT ILIKE", BinaryOperator::PGNotILikeMatch),
+    ];
+    let mut taken =
+        |phrase: &str| is_quantifier(parser, phrase.split(' ').count()) && take(parser, phrase);
+    forms.into_iter().find(|(phrase, _)| taken(phrase)).map(|(_, op)| op)
 }
 
 /// `trim([side] FROM text [, characters])`, which names no characters before FROM.
@@ -184,6 +212,9 @@ impl Dialect for Grammar {
         _: u8,
     ) -> Option<Result<Expr, ParserError>> {
         let own = || Box::new(left.clone());
+        if let Some(op) = take_quantified_like(parser) {
+            return Some(quantified(parser, own(), op));
+        }
         Some(match () {
             () if take(parser, "IS DISTINCT FROM") => {
                 operand(parser, Precedence::Is).map(|right| Expr::IsDistinctFrom(own(), right))

@@ -5,14 +5,15 @@ use arrow::buffer::NullBuffer;
 use arrow::datatypes::{
     ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int16Type,
     Int32Type, Int64Type, IntervalMonthDayNanoType, Time64MicrosecondType, TimeUnit,
-    TimestampMicrosecondType, TimestampNanosecondType,
+    TimestampMicrosecondType,
 };
 use bytes::{BufMut, BytesMut};
 use kiri_common::{Error, Result, SqlState};
 use kiri_exec::calendar::Zone;
 use kiri_exec::pg_type::Alias;
 use kiri_exec::text::{TextWriter, from_arrow_interval};
-use kiri_exec::types::{INTERVAL, TIME, is_json};
+use kiri_exec::types::{INTERVAL, TIME, array_of, array_parts, is_json};
+use kiri_exec::{Settings, cast};
 
 use super::numeric;
 use super::types::{EPOCH_DAYS, EPOCH_MICROS, Format, aliased_type};
@@ -29,7 +30,8 @@ pub fn encode_rows(
     formats: &[Format],
     zone: Zone,
 ) -> Result<(BytesMut, usize)> {
-    let columns = batch.columns().iter().zip(batch.schema_ref().fields()).enumerate();
+    let arrays = batch.columns().iter().map(without_nanoseconds).collect::<Result<Vec<_>>>()?;
+    let columns = arrays.iter().zip(batch.schema_ref().fields()).enumerate();
     let columns = columns.map(|(index, (array, field))| {
         Column::new(array, Alias::of(field), Format::at(formats, index), zone)
     });
@@ -52,6 +54,18 @@ pub fn encode_rows(
         rows += 1;
     }
     Ok((out, rows))
+}
+
+/// The binary form has no room for nanoseconds, and some drivers fail on them in text.
+fn without_nanoseconds(array: &ArrayRef) -> Result<ArrayRef> {
+    let parts = array_parts(array.data_type());
+    let DataType::Timestamp(TimeUnit::Nanosecond, zone) =
+        parts.map_or(array.data_type(), |(element, _)| element)
+    else {
+        return Ok(ArrayRef::clone(array));
+    };
+    let coarse = DataType::Timestamp(TimeUnit::Microsecond, zone.clone());
+    cast(array, &parts.map_or(coarse.clone(), |(_, base)| array_of(coarse, base)), &Settings::FIXED)
 }
 
 struct Column<'a> {
@@ -153,12 +167,6 @@ fn binary(array: &ArrayRef, alias: Option<Alias>, zone: Zone) -> Result<WriteVal
         &TIME => each::<Time64MicrosecondType>(array, BytesMut::put_i64),
         DataType::Timestamp(TimeUnit::Microsecond, _) => {
             each::<TimestampMicrosecondType>(array, timestamp)
-        }
-        // The binary form has no room for nanoseconds.
-        DataType::Timestamp(TimeUnit::Nanosecond, _) => {
-            each::<TimestampNanosecondType>(array, move |out, nanos| {
-                timestamp(out, nanos.div_euclid(1000))
-            })
         }
         &INTERVAL => each::<IntervalMonthDayNanoType>(array, |out, value| {
             let interval = from_arrow_interval(value);
