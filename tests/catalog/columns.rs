@@ -136,3 +136,38 @@ async fn every_one_of_many_tables_has_its_columns() {
         WHERE table_schema = 'public' AND column_name IN ('id', 'c' || replace(table_name, '.csv', ''))";
     assert_eq!(client.rows(sql).await, ["1000|500"]);
 }
+
+#[tokio::test]
+async fn a_stored_table_keeps_what_it_was_declared_with() {
+    let (_server, client) = serving(&[]).await;
+    client
+        .run(
+            "CREATE TABLE t (id uuid NOT NULL, code varchar(3) DEFAULT 'x', doc json, note varchar); \
+             INSERT INTO t (id, doc) VALUES ('A0EEBC999C0B4EF8BB6D6BB9BD380A11', '{\"a\": 1}'); \
+             CREATE TABLE u AS SELECT * FROM t",
+        )
+        .await;
+    let sql = "SELECT table_name, data_type, character_maximum_length, is_nullable, column_default \
+        FROM information_schema.columns WHERE table_schema = 'public'";
+    assert_eq!(
+        client.rows(sql).await,
+        [
+            "t|uuid|NULL|NO|NULL",
+            "t|character varying|3|YES|'x'",
+            "t|json|NULL|YES|NULL",
+            "t|character varying|NULL|YES|NULL",
+            "u|uuid|NULL|YES|NULL",
+            "u|character varying|3|YES|NULL",
+            "u|json|NULL|YES|NULL",
+            "u|character varying|NULL|YES|NULL",
+        ]
+    );
+    assert_eq!(
+        client
+            .rows("SELECT id, doc ->> 'a' FROM u WHERE id = 'a0eebc999c0b4ef8bb6d6bb9bd380a11'")
+            .await,
+        ["a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11|1"]
+    );
+    client.fails("INSERT INTO u (doc) VALUES ('{')", "22P02", "json").await;
+    client.fails("INSERT INTO u (code) VALUES ('long')", "22001", "too long").await;
+}

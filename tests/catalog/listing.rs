@@ -97,3 +97,20 @@ async fn drivers_get_the_types_that_they_expect() {
         (row.get(0), row.get(1), row.get(2), row.get(3), row.get(4));
     assert_eq!(values, (1007, "_int4", b'b' as i8, vec![23], "array_in"));
 }
+
+#[tokio::test]
+async fn a_session_alone_sees_its_temporary_and_uncommitted_tables() {
+    const SEEN: &str = "SELECT c.oid::regclass, relpersistence, attname FROM pg_class c \
+        JOIN pg_attribute ON attrelid = c.oid WHERE relname IN ('old', 'new') ORDER BY attname";
+    let (server, client) = serving(&[]).await;
+    let other = server.connect().await;
+    client.run("CREATE TABLE old (a int)").await;
+    client.run("BEGIN; CREATE TABLE new (b int)").await;
+    assert_eq!(client.rows(SEEN).await, ["old|p|a", "new|p|b"]);
+    assert_eq!(other.rows(SEEN).await, ["old|p|a"]);
+    client.run("ROLLBACK; BEGIN; DROP TABLE old").await;
+    assert_eq!(client.rows("SELECT to_regclass('old')").await, ["NULL"]);
+    client.run("ROLLBACK; CREATE TEMPORARY TABLE old (c int)").await;
+    assert_eq!(client.rows(SEEN).await, ["public.old|p|a", "old|t|c"]);
+    assert_eq!(other.rows(SEEN).await, ["old|p|a"]);
+}

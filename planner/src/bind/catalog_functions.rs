@@ -8,6 +8,7 @@ use kiri_exec::types::{Family, TEXT};
 
 use super::object::{integer, string};
 use super::{Binder, Typed};
+use crate::catalog::TEMPORARY_SCHEMA;
 use crate::pg_catalog::Catalog;
 
 /// These describe kinds of object that Kiri has none of, and give NULL for an unknown OID.
@@ -94,7 +95,7 @@ impl Binder<'_> {
                     Ok(pg_type::format(oid, modifier).unwrap_or_else(unknown))
                 })?
             }
-            // Kiri would keep an expression as its text.
+            // Kiri keeps an expression as its text.
             ("pg_get_expr", [tree, _] | [tree, _, _]) => self.require(tree.clone(), &TEXT, name)?,
             ("pg_get_viewdef", [view] | [view, _]) => {
                 self.about(relation, view, TEXT, |catalog, oid| {
@@ -193,7 +194,7 @@ impl Binder<'_> {
                 self.about(function, oid, Boolean, |_, _| false)?
             }
             ("pg_my_temp_schema", []) => {
-                let temporary = self.catalog().namespace_named("pg_temp");
+                let temporary = self.catalog().namespace_named(TEMPORARY_SCHEMA);
                 Typed::literal(temporary.map_or(0, |found| found.oid)).aliased(Some(Alias::Oid))
             }
             ("current_schemas", [implicit]) => {
@@ -262,9 +263,9 @@ impl Binder<'_> {
                 (integer(&args[0]), integer(&args[1]), string(&args[2]));
             let is_admin = catalog.roles().iter().any(|role| role.oid == user && role.is_admin);
             let may_write = match object {
-                Some(Object::Relation) => {
-                    catalog.relation(target).map(|found| is_admin && found.may_be_stored())
-                }
+                Some(Object::Relation) => catalog
+                    .relation(target)
+                    .map(|found| is_admin && catalog.manifest(found).is_some()),
                 Some(object) => catalog.name(object, target).map(|_| is_admin),
                 None => Some(is_admin),
             };

@@ -7,10 +7,12 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use kiri_common::{Error, Result, SqlState};
+use kiri_connectors::Table;
 use kiri_exec::pg_type::{Alias, Object};
 use kiri_exec::types::{self, Family, TEXT, array_parts};
 use kiri_exec::{Function, RowFunction};
 
+use super::scope::Scope;
 use super::{Binder, Openness, Typed};
 use crate::Parameters;
 use crate::pg_catalog::Catalog;
@@ -24,10 +26,25 @@ fn element_family(data_type: &DataType) -> Family {
     Family::of(array_parts(data_type).map_or(data_type, |(element, _)| element))
 }
 
-/// The alias that all of `values` have, apart from NULLs.
+/// The alias that all of `values` have, apart from NULLs and numbers written beside OIDs.
 pub(super) fn shared_alias(values: &[Typed]) -> Option<Alias> {
-    let mut given = values.iter().filter(|value| value.alias.is_some() || !value.is_null());
-    given.next()?.alias.filter(|first| given.all(|value| value.alias == Some(*first)))
+    let alias = values.iter().find_map(|value| value.alias)?;
+    let agrees = |value: &Typed| match (value.alias, value.as_literal()) {
+        (Some(own), _) => own == alias,
+        (None, Some(ScalarValue::Int32(Some(0..)))) => alias == Alias::Oid,
+        (None, _) => value.is_null(),
+    };
+    values.iter().all(agrees).then_some(alias)
+}
+
+/// Gives the columns of a stored table the types that they were declared with.
+pub(super) fn restore_aliases(scope: &mut Scope, table: &Table) {
+    let stored = table.snapshot().into_iter().flat_map(|snapshot| &snapshot.manifest.columns);
+    for (bound, stored) in scope.columns.iter_mut().zip(stored) {
+        if bound.name == stored.name && bound.value.data_type == stored.data_type {
+            bound.value.alias = stored.alias();
+        }
+    }
 }
 
 pub(super) fn integer(value: &ScalarValue) -> i64 {

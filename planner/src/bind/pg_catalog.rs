@@ -49,8 +49,10 @@ impl Binder<'_> {
         }
         if !definition.is_view {
             let oid = Typed::literal(definition.oid).aliased(Some(Alias::Oid));
-            let column = ScopeColumn::new("tableoid".into(), oid);
-            relation.scope.columns.push(ScopeColumn { reach: Reach::Implicit, ..column });
+            let more = self.with_columns(relation.plan, [("tableoid".into(), oid)])?;
+            let hide = |column| ScopeColumn { reach: Reach::Implicit, ..column };
+            relation.scope.columns.extend(more.scope.columns.into_iter().map(hide));
+            relation.plan = more.plan;
         }
         Ok(Some(relation))
     }

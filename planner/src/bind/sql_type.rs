@@ -135,7 +135,7 @@ pub(super) fn alias(sql: &ast::DataType) -> Option<Alias> {
 }
 
 /// The most characters that a text type holds.
-pub(super) fn length(sql: &ast::DataType) -> Option<u64> {
+fn length(sql: &ast::DataType) -> Option<u64> {
     use ast::DataType as T;
     match sql {
         T::Char(None) | T::Character(None) => Some(1),

@@ -9,6 +9,7 @@ use datafusion::logical_expr::{JoinType, LogicalPlan, Values};
 use datafusion::sql::sqlparser::ast::{self, Ident, SetExpr};
 use kiri_common::{Error, Result, SqlState};
 use kiri_connectors::{Manifest, NewColumn, Source, StoredColumn, TableColumn, Target};
+use kiri_exec::pg_type::Alias;
 use kiri_exec::types::{Family, type_name};
 
 use super::from::{beside, join, one_row};
@@ -74,9 +75,19 @@ fn filled(mut positions: Vec<usize>, given: usize, is_listed: bool) -> Result<Ve
     }
 }
 
+/// A column's type.
+type Declared<'a> = (&'a DataType, Option<Alias>);
+
+fn declared(column: &StoredColumn) -> Declared<'_> {
+    (&column.data_type, column.alias())
+}
+
 impl Binder<'_> {
     /// `value` as a column of this name and type would hold it.
-    fn assign(&mut self, value: Typed, name: &str, to: &DataType) -> Result<Typed> {
+    fn assign(&mut self, value: Typed, name: &str, (to, alias): Declared) -> Result<Typed> {
+        if let Some(alias @ (Alias::Json | Alias::Uuid)) = alias {
+            return self.cast_to_alias(value, to, alias);
+        }
         let (from, wanted) = (value.family(), Family::of(to));
         let is_alike = from == wanted
             || (from.is_number() && wanted.is_number())
@@ -94,8 +105,8 @@ impl Binder<'_> {
     }
 
     /// The value of a column that is given none.
-    fn default_of(&mut self, name: &str, data_type: &DataType, sql: Option<&str>) -> Result<Typed> {
-        let Some(sql) = sql else { return Typed::null(data_type) };
+    fn default_of(&mut self, name: &str, to: Declared, sql: Option<&str>) -> Result<Typed> {
+        let Some(sql) = sql else { return Typed::null(to.0) };
         let parameters = std::mem::take(&mut self.parameters);
         let frame = Frame::new(Scope::default(), Clause::Plain("DEFAULT expressions"));
         let bound =
@@ -103,11 +114,11 @@ impl Binder<'_> {
         self.parameters = parameters;
         let (value, _) = bound.map_err(Error::unlocated)?;
         refuse([(has_subquery(&value.expr), "a subquery in a DEFAULT expression")])?;
-        self.assign(value, name, data_type)
+        self.assign(value, name, to)
     }
 
     fn default_for(&mut self, column: &StoredColumn) -> Result<Typed> {
-        self.default_of(&column.name, &column.data_type, column.default.as_deref())
+        self.default_of(&column.name, declared(column), column.default.as_deref())
     }
 
     pub fn new_column(&mut self, definition: &ColumnDefinition) -> Result<NewColumn> {
@@ -116,19 +127,18 @@ impl Binder<'_> {
         let is_serial = sql.to_string().to_ascii_lowercase().contains("serial");
         refuse([(is_serial, "a serial column")]).map_err(at_name)?;
         let (name, data_type) = (folded(name), sql_type::resolve(sql).map_err(at_name)?);
-        self.default_of(&name, &data_type, default.as_deref()).map_err(at_name)?;
-        Ok(NewColumn {
-            name,
-            data_type,
-            not_null: *not_null,
-            length: sql_type::length(sql),
-            default: default.clone(),
-        })
+        let alias = sql_type::alias(sql);
+        self.default_of(&name, (&data_type, alias), default.as_deref()).map_err(at_name)?;
+        Ok(NewColumn { name, data_type, not_null: *not_null, alias, default: default.clone() })
     }
 
     /// What the rows that are there get in a column that is added.
     pub fn first_value(&mut self, column: &NewColumn) -> Result<ScalarValue> {
-        let value = self.default_of(&column.name, &column.data_type, column.default.as_deref())?;
+        let value = self.default_of(
+            &column.name,
+            (&column.data_type, column.alias),
+            column.default.as_deref(),
+        )?;
         refuse([(
             value.expr.is_volatile(),
             "adding a column whose default differs from row to row",
@@ -147,7 +157,7 @@ impl Binder<'_> {
         let mut row = Vec::new();
         for (position, column) in manifest.columns.iter().enumerate() {
             let value = match positions.iter().position(|given| *given == position) {
-                Some(at) => self.assign(values[at].clone(), &column.name, &column.data_type)?,
+                Some(at) => self.assign(values[at].clone(), &column.name, declared(column))?,
                 None => self.default_for(column)?,
             };
             row.push((column.name.clone(), value));
@@ -169,7 +179,7 @@ impl Binder<'_> {
                 true => binder.default_for(column),
                 false => binder
                     .expr(sql)
-                    .and_then(|value| binder.assign(value, &column.name, &column.data_type)),
+                    .and_then(|value| binder.assign(value, &column.name, declared(column))),
             };
             row.iter().zip(columns).map(value).collect::<Result<Vec<_>>>()
         };

@@ -11,6 +11,7 @@ use datafusion::datasource::MemTable;
 use datafusion::logical_expr::LogicalPlan;
 use kiri_common::options::{self, Overrides, Value};
 use kiri_common::{Error, Result};
+use kiri_connectors::Manifest;
 
 use super::rows::Rows;
 use super::snapshot::Relation;
@@ -36,6 +37,7 @@ pub struct Attribute {
 struct Described<'a> {
     relation: &'a Relation,
     columns: Result<Vec<Attribute>>,
+    manifest: Option<Arc<Manifest>>,
     is_guess: bool,
 }
 
@@ -74,21 +76,22 @@ impl Catalog {
         let hurried = Context { options: exact.options.with(&less), ..exact.clone() };
         let deadline = (relations.len() > ALWAYS_EXACT).then(|| Instant::now() + PATIENCE);
         let describe = |relation: &'a Relation| {
+            let manifest = self.manifest(relation);
             let is_guess = deadline.is_some_and(|deadline| Instant::now() > deadline)
-                && matches!(relation.namespace.schema, Schema::Files(_))
+                && matches!(relation.namespace.schema, Some(Schema::Files(_)))
                 && relation.bytes.is_none_or(|bytes| bytes > size)
+                && manifest.is_none()
                 && !relation.name.ends_with(".parquet");
             let context = if is_guess { &hurried } else { &exact };
             let columns = Binder::new(context, Parameters::default())
                 .and_then(|mut binder| binder.attributes(&relation.namespace.name, &relation.name));
-            Described { relation, columns, is_guess }
+            Described { relation, columns, manifest, is_guess }
         };
         let is_running = || self.context.activity.check().is_ok();
 
         // Files need nothing of this thread's runtime. The small ones go first, folders last.
-        let (mut files, others): (Vec<_>, Vec<_>) = relations.into_iter().partition(|relation| {
-            matches!(relation.namespace.schema, Schema::Files(_)) && !relation.is_view
-        });
+        let (mut files, others): (Vec<_>, Vec<_>) =
+            relations.into_iter().partition(|relation| relation.is_files());
         files.sort_by_key(|relation| relation.bytes.unwrap_or(u64::MAX));
         let next = AtomicUsize::new(0);
         let work = || {
@@ -134,9 +137,10 @@ impl Catalog {
 
     fn attribute_rows(&self, all: &[Described]) -> Result<RecordBatch> {
         let mut rows = Vec::new();
-        for Described { relation, columns, .. } in all {
+        for Described { relation, columns, manifest, .. } in all {
             for (column, number) in columns.iter().flatten().zip(1..=i16::MAX) {
-                rows.push((relation.oid, number, column, Type::find(column.type_oid)));
+                let stored = manifest.as_ref().and_then(|own| own.columns.get(number as usize - 1));
+                rows.push((relation.oid, number, stored, column, Type::find(column.type_oid)));
             }
         }
         Rows::of(&rows)
@@ -151,6 +155,8 @@ impl Catalog {
             .with("attalign", |(.., own)| own.alignment())
             .with("attstorage", |(.., own)| own.storage())
             .with("attcollation", |(.., own)| own.collation())
+            .with("attnotnull", |(_, _, stored, ..)| stored.is_some_and(|own| own.not_null))
+            .with("atthasdef", |(_, _, stored, ..)| stored.is_some_and(|own| own.default.is_some()))
             .all("attstattarget", -1)
             .all("attcacheoff", -1)
             .all("attislocal", true)

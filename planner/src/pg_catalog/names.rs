@@ -96,7 +96,7 @@ impl Catalog {
         let Relation { namespace, name, is_view: true, .. } = self.relation(oid)? else {
             return None;
         };
-        let sql = match namespace.schema {
+        let sql = match namespace.schema? {
             Schema::Files(workspace) => self.context.storage.view(workspace, name).ok()??.sql,
             Schema::Catalog(schema) => Definition::find(schema, name)?.query?.to_owned(),
             _ => return None,
@@ -107,7 +107,7 @@ impl Catalog {
     /// The bytes of a relation's files. Other relations count as 0.
     pub fn size(&self, relation: &Relation) -> Result<u64> {
         match (relation.bytes, &relation.namespace.schema) {
-            (None, Schema::Files(workspace)) if !relation.is_view => {
+            (None, Some(Schema::Files(workspace))) if !relation.is_view => {
                 self.folder_size(*workspace, &relation.name, &mut Vec::new())
             }
             (bytes, _) => Ok(bytes.unwrap_or(0)),

@@ -80,6 +80,7 @@ impl Catalog {
         let database = &self.context.database;
         match table.name {
             "pg_class" => self.classes(table),
+            "pg_attrdef" => self.defaults(table),
             "pg_type" => type_rows::types(table),
             "pg_proc" => type_rows::functions(table),
             "pg_namespace" => Rows::of(self.namespaces())
@@ -93,8 +94,8 @@ impl Catalog {
                 .all("schema_owner", crate::live::OWNER.1)
                 // Drill's column, by which its clients tell files from tables.
                 .with("type", |namespace| match namespace.schema {
-                    Schema::Files(_) => "file",
-                    Schema::HBase(_) => "hbase",
+                    Some(Schema::Files(_)) | None => "file",
+                    Some(Schema::HBase(_)) => "hbase",
                     _ => "system-tables",
                 })
                 .finish(table),
@@ -137,6 +138,25 @@ impl Catalog {
         }
     }
 
+    /// An expression is kept as its text.
+    fn defaults(&self, table: &Definition) -> Result<RecordBatch> {
+        let mut all = Vec::new();
+        for relation in self.relations() {
+            self.context.activity.check()?;
+            let Some(manifest) = self.manifest(relation) else { continue };
+            for (column, number) in manifest.columns.iter().zip(1..) {
+                let oid = oid_for(&[&relation.namespace.name, &relation.name, &column.name]);
+                all.extend(column.default.clone().map(|sql| (oid, relation.oid, number, sql)));
+            }
+        }
+        Rows::of(&all)
+            .with("oid", |row| row.0)
+            .with("adrelid", |row| row.1)
+            .with("adnum", |row| -> i32 { row.2 })
+            .with("adbin", |row| row.3.as_str())
+            .finish(table)
+    }
+
     fn classes(&self, table: &Definition) -> Result<RecordBatch> {
         let pages = |bytes: u64| i32::try_from(bytes.div_ceil(PAGE_BYTES)).unwrap_or(i32::MAX);
         Rows::of(self.relations())
@@ -148,7 +168,7 @@ impl Catalog {
             .with("relpages", |relation| relation.bytes.map_or(0, pages))
             .with("relreplident", |relation| if relation.is_view { "n" } else { "d" })
             .all("relowner", OWNER)
-            .all("relpersistence", "p")
+            .with("relpersistence", |relation| if relation.is_temporary() { "t" } else { "p" })
             .all("relispopulated", true)
             // Neither is known without reading the files.
             .all("reltuples", -1)

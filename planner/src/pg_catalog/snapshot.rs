@@ -6,12 +6,13 @@ use std::sync::{Arc, OnceLock};
 use arrow::array::RecordBatch;
 use datafusion::common::ScalarValue;
 use datafusion::datasource::MemTable;
+use datafusion::sql::sqlparser::ast::Ident;
 use kiri_common::{Result, options};
-use kiri_connectors::Workspace;
+use kiri_connectors::{Manifest, Target, Workspace};
 
 use super::{CatalogSchema, Definition};
 use crate::Context;
-use crate::catalog::{self, Schema};
+use crate::catalog::{self, Schema, TEMPORARY_SCHEMA};
 
 pub const PG_CATALOG: i64 = 11;
 /// Files belong to none of Kiri's users.
@@ -33,7 +34,8 @@ pub struct Catalog {
 pub struct Namespace {
     pub oid: i64,
     pub name: String,
-    pub schema: Schema,
+    /// `None` for the session's temporary tables.
+    pub schema: Option<Schema>,
 }
 
 pub struct Relation {
@@ -46,9 +48,22 @@ pub struct Relation {
 }
 
 impl Relation {
-    /// Whether it is a folder, as every table that Kiri writes is.
-    pub fn may_be_stored(&self) -> bool {
-        matches!(self.namespace.schema, Schema::Files(_)) && !self.is_view && self.bytes.is_none()
+    pub fn is_temporary(&self) -> bool {
+        self.namespace.schema.is_none()
+    }
+
+    /// Whether it is a file or a folder of a workspace.
+    pub fn is_files(&self) -> bool {
+        matches!(self.namespace.schema, Some(Schema::Files(_))) && !self.is_view
+    }
+}
+
+impl Namespace {
+    fn target(&self, name: &str, context: &Context) -> Result<Target> {
+        catalog::readable_target(
+            &[self.name.as_str(), name].map(|part| Ident::with_quote('"', part)),
+            context,
+        )
     }
 }
 
@@ -81,7 +96,7 @@ pub fn oid_for(name: &[&str]) -> i64 {
 impl Listing {
     fn add(&mut self, namespace: &Arc<Namespace>, name: String, is_view: bool, bytes: Option<u64>) {
         let definition = match namespace.schema {
-            Schema::Catalog(schema) => Definition::find(schema, &name),
+            Some(Schema::Catalog(schema)) => Definition::find(schema, &name),
             _ => None,
         };
         let mut oid = definition.map_or_else(|| oid_for(&[&namespace.name, &name]), |own| own.oid);
@@ -104,19 +119,40 @@ impl Listing {
     }
 
     fn add_all(&mut self, namespace: &Arc<Namespace>, context: &Context) -> Result<()> {
-        if let Schema::Files(workspace) = namespace.schema {
-            for entry in context.storage.entries(workspace, "")? {
-                let Some(name) = entry.table_name() else { continue };
-                let is_view = name != entry.name;
-                let bytes = (entry.metadata.is_file() && !is_view).then(|| entry.metadata.len());
-                self.add(namespace, name.to_owned(), is_view, bytes);
+        let workspace = match namespace.schema {
+            Some(Schema::Files(workspace)) => workspace,
+            other => {
+                let names = match other {
+                    Some(schema) => catalog::table_names(schema, context)?,
+                    None => context.writes.temporary_names(),
+                };
+                let is_computed = matches!(other, Some(Schema::Sys | Schema::Catalog(_)));
+                names.into_iter().for_each(|name| self.add(namespace, name, is_computed, None));
+                return Ok(());
             }
-            return Ok(());
+        };
+        // What the open transaction has made or dropped does not show in the folder yet.
+        let changed = context.writes.made_or_dropped().map(|(path, _)| path);
+        let changed = changed.as_deref().and_then(|path| path.rsplit('/').next());
+        let is_there = |name| {
+            namespace
+                .target(name, context)
+                .and_then(|target| context.writes.is_taken(&target))
+                .unwrap_or(false)
+        };
+        let (made, dropped) = match changed {
+            Some(name) if is_there(name) => (changed, None),
+            _ => (None, changed),
+        };
+        for entry in context.storage.entries(workspace, "")? {
+            let Some(name) = entry.table_name().filter(|name| Some(*name) != dropped) else {
+                continue;
+            };
+            let is_view = name != entry.name;
+            let bytes = (entry.metadata.is_file() && !is_view).then(|| entry.metadata.len());
+            self.add(namespace, name.to_owned(), is_view, bytes);
         }
-        let is_computed = matches!(namespace.schema, Schema::Sys | Schema::Catalog(_));
-        for name in catalog::table_names(namespace.schema, context)? {
-            self.add(namespace, name, is_computed, None);
-        }
+        made.into_iter().for_each(|name| self.add(namespace, name.to_owned(), false, None));
         Ok(())
     }
 }
@@ -143,14 +179,22 @@ impl Catalog {
                 self.context.storage.plugin_schemas().into_iter().flatten().map(Schema::from);
             let others = [Schema::Files(Workspace::Tmp), Schema::Sys].into_iter().chain(added);
             let others = others.map(|schema| (oid_for(&[schema.name()]), schema.name(), schema));
-            let all = fixed.into_iter().chain(others);
-            all.map(|(oid, name, schema)| Arc::new(Namespace { oid, name: name.into(), schema }))
+            let all = fixed
+                .into_iter()
+                .chain(others)
+                .map(|(oid, name, schema)| (oid, name, Some(schema)));
+            let temporary = (oid_for(&[TEMPORARY_SCHEMA]), TEMPORARY_SCHEMA, None);
+            all.chain((!self.context.writes.temporary_names().is_empty()).then_some(temporary))
+                .map(|(oid, name, schema)| Arc::new(Namespace { oid, name: name.into(), schema }))
                 .collect()
         })
     }
 
     pub fn namespace_named(&self, name: &str) -> Option<&Arc<Namespace>> {
-        let schema = Schema::named(name, &self.context.storage)?;
+        let schema = match name {
+            TEMPORARY_SCHEMA => None,
+            _ => Some(Schema::named(name, &self.context.storage)?),
+        };
         self.namespaces().iter().find(|known| known.schema == schema)
     }
 
@@ -163,7 +207,7 @@ impl Catalog {
             path.insert(0, first);
         }
         let mut found: Vec<&Arc<Namespace>> = Vec::new();
-        for schema in path {
+        for schema in implicit.then_some(None).into_iter().chain(path.into_iter().map(Some)) {
             if found.iter().all(|known| known.schema != schema) {
                 found.extend(self.namespaces().iter().find(|known| known.schema == schema));
             }
@@ -208,6 +252,16 @@ impl Catalog {
             None => self.listing().visible.get(name),
         };
         self.relations().get(*index?)
+    }
+
+    /// What a table that Kiri wrote was declared as. `None` for any other relation.
+    pub fn manifest(&self, relation: &Relation) -> Option<Arc<Manifest>> {
+        if !(relation.is_temporary() || (relation.is_files() && relation.bytes.is_none())) {
+            return None;
+        }
+        let target = relation.namespace.target(&relation.name, &self.context).ok()?;
+        let snapshot = self.context.writes.find(&target, &self.context.options).ok()??;
+        Some(Arc::clone(&snapshot.manifest))
     }
 
     pub fn is_visible(&self, relation: &Relation) -> bool {

@@ -30,7 +30,7 @@ FROM information_schema.columns
 
 -- information_schema.columns
 SELECT current_database() AS table_catalog, nspname AS table_schema, relname AS table_name,
-  attname AS column_name, attnum AS ordinal_position,
+  attname AS column_name, attnum AS ordinal_position, adbin AS column_default,
   CASE WHEN attnotnull THEN 'NO' ELSE 'YES' END AS is_nullable,
   CASE WHEN attndims > 0 THEN 'ARRAY' ELSE format_type(atttypid, NULL) END AS data_type,
   CASE WHEN typname = 'varchar' THEN nullif(atttypmod, -1) - 4 END AS character_maximum_length,
@@ -49,6 +49,7 @@ SELECT current_database() AS table_catalog, nspname AS table_schema, relname AS 
   'NO' AS identity_cycle, 'NEVER' AS is_generated, 'NO' AS is_updatable
 FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
   JOIN pg_attribute ON attrelid = c.oid JOIN pg_type t ON t.oid = atttypid
+  LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum
 ORDER BY nspname, relname, attnum
 
 -- information_schema.information_schema_catalog_name
