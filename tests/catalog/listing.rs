@@ -29,6 +29,9 @@ async fn files_folders_views_and_stored_tables_are_listed() {
             "public|売上.csv|BASE TABLE",
         ]
     );
+    let kinds =
+        "SELECT SCHEMA_NAME, TYPE FROM INFORMATION_SCHEMA.`SCHEMATA` WHERE SCHEMA_NAME < 'i'";
+    assert_eq!(client.rows(kinds).await, ["dfs.tmp|file"]);
     assert_eq!(
         client.rows("SELECT definition FROM pg_views WHERE schemaname = 'public'").await,
         ["SELECT 2 AS b;"]

@@ -109,6 +109,11 @@ async fn uuid_json_and_varchar_keep_their_types() {
     assert_eq!(types, [Type::UUID, Type::JSON, Type::VARCHAR]);
     assert_eq!(row.get::<_, Raw>(0).0, (0..16).collect::<Vec<u8>>());
     assert_eq!(row.get::<_, &str>(2), "ab");
+    client.run("PREPARE p(uuid) AS SELECT $1").await;
+    assert_eq!(
+        client.rows("EXECUTE p('A0EEBC999C0B4EF8BB6D6BB9BD380A11')").await,
+        ["a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"]
+    );
     assert_eq!(client.prepare("SELECT $1::uuid").await.unwrap().params(), [Type::UUID]);
 }
 

@@ -7,6 +7,7 @@
 //! Only where [`decorrelate`] reads part of a plan twice do the copies share their names.
 
 mod aggregate;
+mod arithmetic;
 mod bytes;
 mod call;
 mod catalog_functions;
@@ -14,9 +15,12 @@ mod coerce;
 mod datetime;
 mod datetime_parts;
 mod decorrelate;
+mod domain;
 mod expr;
 mod from;
+mod from_function;
 mod functions;
+mod group;
 mod hbase;
 mod json;
 mod label;

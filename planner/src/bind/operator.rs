@@ -1,4 +1,4 @@
-//! Operators: logic, comparison, arithmetic and pattern matching.
+//! Operators: logic, comparison and pattern matching.
 
 use std::collections::HashMap;
 
@@ -8,7 +8,7 @@ use datafusion::logical_expr::{BinaryExpr, Expr, Like, Operator, binary_expr, wh
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator as B, UnaryOperator as U, Value};
 use kiri_common::{Error, Result};
 use kiri_exec::Function;
-use kiri_exec::types::{self, Family, NUMERIC, TEXT, decimal_for, digits};
+use kiri_exec::types::{self, Family, NUMERIC, TEXT};
 
 use super::call::Call;
 use super::coerce::no_operator;
@@ -79,7 +79,7 @@ pub(super) fn not_distinct(left: Expr, right: Expr, data_type: &DataType) -> Res
     Ok(filled(&left)?.eq(filled(&right)?).and(left.is_null().eq(right.is_null())))
 }
 
-fn pair(values: Vec<Typed>) -> Result<[Typed; 2]> {
+pub(super) fn pair(values: Vec<Typed>) -> Result<[Typed; 2]> {
     values.try_into().map_err(|_| Error::internal("an operator lost an operand"))
 }
 
@@ -430,83 +430,5 @@ impl Binder<'_> {
         };
         let (left, right) = (self.convert(left, &to)?, self.convert(right, &to)?);
         Ok(Typed::new(binary_expr(left.expr, Operator::StringConcat, right.expr), to))
-    }
-
-    fn bitwise(&mut self, left: Typed, op: Operator, right: Typed) -> Result<Typed> {
-        let error = no_operator(&left.type_name(), &op.to_string(), &right.type_name());
-        let own = left.data_type.clone();
-        let [left, right] =
-            pair(self.unify(vec![left, right], "operand").map_err(|_| error.clone())?)?;
-        if left.family() != Family::Integer {
-            return Err(error);
-        }
-        let is_shift = matches!(op, Operator::BitwiseShiftLeft | Operator::BitwiseShiftRight)
-            && own.is_integer();
-        let to = if is_shift { own } else { left.data_type.clone() };
-        Ok(Typed::new(
-            binary_expr(self.convert(left, &to)?.expr, op, self.convert(right, &to)?.expr),
-            to,
-        ))
-    }
-
-    pub(super) fn arithmetic(&mut self, op: Function, left: Typed, right: Typed) -> Result<Typed> {
-        let error = no_operator(&left.type_name(), op.name(), &right.type_name());
-        if left.data_type.is_temporal() || right.data_type.is_temporal() {
-            return self.temporal_arithmetic(op, left, right)?.ok_or(error);
-        }
-        let is_loose = |side: &Typed| side.is_open() || side.family() == Family::Text;
-        let partner =
-            |side: &Typed| if is_loose(side) { DataType::Int64 } else { side.data_type.clone() };
-        let (for_left, for_right) = (partner(&right), partner(&left));
-        if !for_left.is_numeric() || !for_right.is_numeric() {
-            return Err(error);
-        }
-        let (left, right) =
-            (self.adapt(left, &for_left, false)?, self.adapt(right, &for_right, false)?);
-        let common =
-            types::common_type(&left.data_type, &right.data_type).ok_or_else(|| error.clone())?;
-        match (Family::of(&common), op) {
-            (Family::Float, Function::Modulo | Function::Quotient) => Err(error),
-            (Family::Decimal, _) | (_, Function::Quotient) => {
-                self.decimal_arithmetic(op, left, right)
-            }
-            _ => {
-                let args = [self.convert(left, &common)?, self.convert(right, &common)?];
-                Ok(self.builtin(op, args, common))
-            }
-        }
-    }
-
-    fn decimal_arithmetic(&mut self, op: Function, left: Typed, right: Typed) -> Result<Typed> {
-        let (mut left, mut right) = (self.exact(left)?, self.exact(right)?);
-        let is_free = left.data_type == NUMERIC || right.data_type == NUMERIC;
-        let shape = |side: &Typed| {
-            digits(&side.data_type).ok_or_else(|| Error::internal("a decimal without digits"))
-        };
-        let ((whole_a, scale_a), (whole_b, scale_b)) = (shape(&left)?, shape(&right)?);
-        // Whoever declares more than 38 digits means to use them.
-        let is_wide = whole_a + scale_a > 38 || whole_b + scale_b > 38;
-        let decimal_for = |whole, scale| match u8::try_from(whole + scale) {
-            Ok(precision @ 39..) if is_wide && scale < 38 => {
-                DataType::Decimal256(precision.min(76), scale as i8)
-            }
-            _ => decimal_for(whole, scale),
-        };
-        let returns = match op {
-            Function::Quotient => decimal_for(whole_a + scale_b, 0),
-            _ if is_free || op == Function::Divide => NUMERIC,
-            Function::Multiply => decimal_for(whole_a + whole_b, scale_a + scale_b),
-            _ => decimal_for(whole_a.max(whole_b) + 1, scale_a.max(scale_b)),
-        };
-        if matches!(op, Function::Add | Function::Subtract) {
-            // Digits are added as they stand, so only the scale and the width have to agree.
-            for side in [&mut left, &mut right] {
-                let aligned = matches!((&side.data_type, &returns), (DataType::Decimal128(_, own), DataType::Decimal128(_, scale)) if own == scale);
-                if !aligned {
-                    *side = self.convert(side.clone(), &returns)?;
-                }
-            }
-        }
-        Ok(self.builtin(op, [left, right], returns))
     }
 }

@@ -5,12 +5,13 @@ use datafusion::common::ScalarValue;
 use kiri_common::{Error, Result, SqlState};
 use kiri_exec::Function;
 
-use super::{Binder, Typed};
+use super::{Binder, Typed, refuse};
 
 pub(super) const NAMES: &[&str] = &["mode", "percentile_cont", "percentile_disc"];
 
 impl Binder<'_> {
     fn fraction(&mut self, fraction: &Typed) -> Result<Typed> {
+        refuse([(fraction.family().is_nested(), "an array of percentiles")])?;
         let fraction = self.require(fraction.clone(), &DataType::Float64, "a percentile")?;
         let fraction = self.constant(&fraction, "a percentile")?;
         if let ScalarValue::Float64(Some(given)) = fraction

@@ -6,7 +6,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 use kiri_common::{Error, Result, SqlState};
 
-use super::aggregate::Grouping;
+use super::group::Grouping;
 use super::label::label;
 use super::query::{expose_order, ordinal, sort};
 use super::scope::{Clause, Frame, Scope, ScopeColumn, ambiguous, matching};

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use arrow::array::{ListArray, new_empty_array};
 use arrow::buffer::OffsetBuffer;
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Field};
 use datafusion::common::ScalarValue;
 use kiri_common::{Error, Result, SqlState};
 use kiri_exec::calendar::{Interval, MICROS_PER_DAY};
+use kiri_exec::pg_type::Alias;
 use kiri_exec::text::to_arrow_interval;
 use kiri_exec::types::{Base, NUMERIC, TEXT, array_of, element_field};
 use kiri_exec::{Settings, cast_scalar, numeric_literal};
@@ -52,6 +53,14 @@ impl Parameter {
             _ => data_type.clone(),
         };
         Self { wire, data_type }
+    }
+
+    /// A parameter of the type that a column of a result has.
+    pub fn like(field: &Field) -> Self {
+        match types::data_type(&types::field_type(field)).filter(|_| Alias::of(field).is_some()) {
+            Some(data_type) => Self::inferred(Some(&data_type)),
+            None => Self::inferred(Some(field.data_type())),
+        }
     }
 
     /// The value of `$number`. A numeric has exactly its own digits, like a literal.
