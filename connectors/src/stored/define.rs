@@ -2,6 +2,7 @@
 
 use arrow::datatypes::DataType;
 use kiri_common::{Error, Options, Result, SqlState, options, same_name};
+use kiri_exec::pg_type::Alias;
 use kiri_exec::types::{self, Family};
 use uuid::Uuid;
 
@@ -13,13 +14,13 @@ pub struct NewColumn {
     pub name: String,
     pub data_type: DataType,
     pub not_null: bool,
-    pub length: Option<u64>,
+    pub alias: Option<Alias>,
     pub default: Option<String>,
 }
 
 impl NewColumn {
     pub fn plain(name: String, data_type: DataType) -> Self {
-        Self { name, data_type, not_null: false, length: None, default: None }
+        Self { name, data_type, not_null: false, alias: None, default: None }
     }
 }
 
@@ -116,12 +117,19 @@ impl Manifest {
     /// Leaves the files as they are, to be rewritten.
     pub(super) fn change(&mut self, change: ColumnChange) -> Result<()> {
         match change {
-            ColumnChange::Add(NewColumn { name, data_type, not_null, length, default }) => {
+            ColumnChange::Add(NewColumn { name, data_type, not_null, alias, default }) => {
                 self.check_unused(&name, None)?;
                 let ids = self.columns.iter().map(|column| column.id + 1);
                 let id = ids.fold(self.next_column, u32::max);
                 self.next_column = id + 1;
                 let data_type = stored_type(&data_type, &self.format)?;
+                let (length, alias) = match alias {
+                    Some(Alias::Varchar(Some(length))) => (u64::try_from(length).ok(), None),
+                    Some(own @ (Alias::Varchar(None) | Alias::Json | Alias::Uuid)) => {
+                        (None, Some(own.pg_type().name.to_owned()))
+                    }
+                    _ => (None, None),
+                };
                 let distribution = None;
                 self.columns.push(StoredColumn {
                     id,
@@ -129,6 +137,7 @@ impl Manifest {
                     data_type,
                     not_null,
                     length,
+                    alias,
                     default,
                     distribution,
                 });

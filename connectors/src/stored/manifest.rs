@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use kiri_common::{Document, Error, Result, SqlState, decode_document, same_name};
+use kiri_exec::pg_type::Alias;
 use kiri_exec::serde_type;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -59,6 +60,9 @@ pub struct StoredColumn {
     /// The most characters that a value may have.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub length: Option<u64>,
+    /// The type that a column of text was declared as, where `length` does not say it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) alias: Option<String>,
     /// An expression in SQL.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub default: Option<String>,
@@ -67,6 +71,11 @@ pub struct StoredColumn {
 }
 
 impl StoredColumn {
+    pub fn alias(&self) -> Option<Alias> {
+        let limited = self.length.map(|length| Alias::Varchar(length.try_into().ok()));
+        limited.or_else(|| Alias::named(self.alias.as_deref()?))
+    }
+
     /// The column as a scan reads it, under its own name.
     pub fn scanned(&self) -> ScanColumn {
         ScanColumn {

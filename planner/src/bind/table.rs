@@ -239,6 +239,7 @@ impl Binder<'_> {
         {
             bound.reach = Reach::Implicit;
         }
+        super::object::restore_aliases(&mut relation.scope, &table);
         Ok(relation)
     }
 

@@ -62,7 +62,7 @@ impl Session {
             let columns =
                 self.describe_syntax(types, &[], activity).await.map_err(Error::unlocated)?.columns;
             let fields = columns.iter().flat_map(|columns| columns.fields());
-            declared.extend(fields.map(|field| Some(Parameter::inferred(Some(field.data_type())))));
+            declared.extend(fields.map(|field| Some(Parameter::like(field))));
         }
         let sql = Arc::clone(&statement.text);
         let prepared =

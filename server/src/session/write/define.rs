@@ -5,6 +5,7 @@ use datafusion::sql::sqlparser::ast::Ident;
 use kiri_common::{Error, Result, SqlState, options, same_name};
 use kiri_connectors::View;
 use kiri_connectors::{ColumnChange, Draft, Intent, Manifest, NewColumn};
+use kiri_exec::pg_type::Alias;
 use kiri_planner::syntax::{
     Alteration, ColumnDefinition, CreateTable, CreateView, Name, ObjectKind, folded, located,
 };
@@ -40,7 +41,10 @@ pub(super) fn query_columns(given: &[Ident], bound: &Bound) -> Result<Vec<NewCol
     Ok(names
         .into_iter()
         .zip(fields)
-        .map(|(name, field)| NewColumn::plain(name, field.data_type().clone()))
+        .map(|(name, field)| NewColumn {
+            alias: Alias::of(field),
+            ..NewColumn::plain(name, field.data_type().clone())
+        })
         .collect())
 }
 
