@@ -85,6 +85,8 @@ public final class Cluster {
       {"zookeeper.session.timeout", "120000"},
       {"hbase.zookeeper.property.maxSessionTimeout", "120000"},
       {"hbase.client.scanner.timeout.period", System.getProperty("lease", "60000")},
+      // A server that was told to crash would otherwise halt the process twenty minutes later.
+      {"hbase.regionserver.abort.timeout", "31536000000"},
       // The rest only shorten waits.
       {"hbase.server.thread.wakefrequency", "1000"},
       {"hbase.master.wait.on.regionservers.mintostart", "2"},

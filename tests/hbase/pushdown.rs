@@ -147,6 +147,13 @@ async fn pushed_scans_read_less() {
     assert_eq!(client.query_one(parameters, &[&1207i64]).await.unwrap().get::<_, &str>(0), "tag7");
     let plan = client.query(&format!("EXPLAIN {parameters}"), &[&1207i64]).await.unwrap();
     assert!(plan.iter().any(|line| line.get::<_, &str>(0).contains("numGets=1")));
+    let list = "EXPLAIN ANALYZE SELECT tag FROM decoded WHERE k = ANY($1)";
+    let plan = client.query(list, &[&vec![Some(5i64), None, Some(2500)]]).await.unwrap();
+    assert!(plan.iter().any(|line| line.get::<_, &str>(0).contains("rows=2 gets=2")));
+    let dense = "SELECT count(tag) FROM decoded JOIN generate_series(1000, 2099) g(n) ON k = n";
+    assert_eq!(either_way(&client, dense).await, ["1100"]);
+    assert_eq!(measured(&client, dense, "gets").await, 0);
+    assert!((1100..1105).contains(&measured(&client, dense, "rows_scanned").await));
     client.run("SET store.hbase.pushdown = false").await;
     assert!(measured(&client, "SELECT k FROM decoded WHERE k = 5", "rows_scanned").await >= 3000);
 }

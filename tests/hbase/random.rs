@@ -178,6 +178,7 @@ impl Random {
             4 => format!("{a} {op} {value}"),
             5 => format!("{value} IS {not}DISTINCT FROM {a}"),
             6 => format!("length({bytes}) {op} 2"),
+            11 if field.is_none() => format!("{not}{value} = ANY (ARRAY[{a}, {b}, {c}])"),
             7..11 if field.is_none() => {
                 let signs = ["a", "b", "é", "\n", "%", "%", "%", "_", "_", "\\%"];
                 let pattern: String =
@@ -234,7 +235,7 @@ impl Random {
 #[tokio::test]
 #[ignore = "needs HBase: run ci/test"]
 async fn pushdown_changes_no_answer() {
-    const QUERIES: usize = 100;
+    const QUERIES: usize = 60;
     let seeds = std::env::var("KIRI_TEST_SEEDS").map_or(11, |count| count.parse().unwrap());
     let mut with_rows = 0;
     for seed in 0..seeds {

@@ -45,6 +45,11 @@ use super::{HBaseColumn, HBaseScanSpec, HBaseSource, HBaseTable};
 /// The regions that one partition reads at once.
 const REGIONS_AT_ONCE: usize = 4;
 
+/// A server scans about this many rows in the time of one Get, so a join's keys that lie closer
+/// together are read as one range, unless they are only a few.
+const ROWS_PER_GET: f64 = 10.0;
+const FEW_KEYS: usize = 1000;
+
 type Batches = BoxStream<'static, Result<RecordBatch>>;
 
 #[derive(Clone, Debug)]
@@ -162,14 +167,21 @@ impl HBaseScanExec {
     }
 
     /// A join asks for no row of this side until it has seen all the keys of the other.
-    fn spec_now(&self) -> Result<HBaseScanSpec> {
+    fn spec_now(&self, activity: &Activity) -> Result<HBaseScanSpec> {
         let Planned { table, columns, filters, spec, .. } = &*self.planned;
         if self.dynamic.is_empty() {
             return Ok(spec.clone());
         }
         let now = self.dynamic.iter().cloned().map(snapshot_physical_expr);
         let filters = filters.iter().cloned().map(Ok).chain(now).collect::<Result<Vec<_>>>()?;
-        Ok(HBaseScanSpec::narrowed(table, columns, &filters))
+        let mut narrowed = HBaseScanSpec::narrowed(table, columns, &filters);
+        if let Some(hull) = narrowed.keys.hull().filter(|_| narrowed.keys.len() > FEW_KEYS) {
+            let spanned = spec.keys.within(&hull);
+            if table.rows_in(&spanned, activity) < narrowed.keys.len() as f64 * ROWS_PER_GET {
+                narrowed.keys = spanned;
+            }
+        }
+        Ok(narrowed)
     }
 
     /// Starts reading on a task of its own, which ends when the stream is dropped.
@@ -194,7 +206,7 @@ impl HBaseScanExec {
         let output_rows = MetricBuilder::new(&self.metrics).output_rows(partition);
         let gets = MetricBuilder::new(&self.metrics).counter("gets", partition);
         try_stream! {
-            let (spec, table) = (self.spec_now()?, &self.planned.table);
+            let (spec, table) = (self.spec_now(&run.activity)?, &self.planned.table);
             let mut pieces: Vec<_> = self.partitions[partition].iter().map(|region| spec.keys.within(region)).collect();
             if spec.gets().is_some() {
                 pieces = vec![pieces.into_iter().flatten().collect::<Ranges>()];

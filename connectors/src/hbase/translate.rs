@@ -1,5 +1,6 @@
 //! From a filter to the [`Condition`] that it implies. What is not understood implies nothing.
 
+use arrow::array::Array;
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Operator;
@@ -155,6 +156,11 @@ impl Translator<'_> {
                     case.when_then_expr().iter().map(|(_, then)| then).chain(case.else_expr());
                 Condition::any(results.map(|result| self.condition(result, wanted)))
             }
+            () if let Some((Builtin { function: Function::Any, .. }, [value, op, array])) =
+                builtin(expr) =>
+            {
+                self.in_array(value, literal(op)?.try_as_str()??, literal(array)?, wanted)?
+            }
             () => self.operand(expr)?.compared(Operator::Eq, &wanted.into()),
         })
     }
@@ -214,7 +220,31 @@ impl Translator<'_> {
             };
             return wanted.then(|| Condition::any(items.into_iter().map(equal)));
         }
-        let operand = self.operand(list.expr())?;
+        self.among(list.expr(), &items, wanted)
+    }
+
+    /// `value = ANY (array)`, which is how drivers send a list as one parameter.
+    fn in_array(
+        &self,
+        value: &PhysicalExprRef,
+        op: &str,
+        array: &ScalarValue,
+        wanted: bool,
+    ) -> Option<Condition> {
+        let ("=", ScalarValue::List(array)) = (op, array) else { return None };
+        let array = array.iter().next()??;
+        let items = (0..array.len()).map(|at| ScalarValue::try_from_array(&array, at).ok());
+        let items = items.collect::<Option<Vec<_>>>()?;
+        self.among(value, &items.iter().collect::<Vec<_>>(), wanted)
+    }
+
+    fn among(
+        &self,
+        value: &PhysicalExprRef,
+        items: &[&ScalarValue],
+        wanted: bool,
+    ) -> Option<Condition> {
+        let operand = self.operand(value)?;
         let each = |op| items.iter().map(|item| operand.compared(op, item)).collect::<Vec<_>>();
         match wanted {
             true => Some(Condition::any(each(Operator::Eq))),

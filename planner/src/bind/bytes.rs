@@ -4,11 +4,25 @@ use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use kiri_common::encoding::Encoding;
 use kiri_common::{Error, Result, SqlState};
-use kiri_exec::Function;
 use kiri_exec::bytes::decoded_type;
+use kiri_exec::pg_type::Alias;
 use kiri_exec::types::{BYTES, Family, TEXT};
+use kiri_exec::{Builtin, Function};
 
 use super::{Binder, Typed};
+
+impl Typed {
+    /// The JSON that `.member` and `[item]` look into, as they do in Drill after `CONVERT_FROM`.
+    /// They give text, as `->>` does, and one may follow another.
+    pub(super) fn json_container(&self) -> Option<Self> {
+        let json = match Builtin::called_by(&self.expr) {
+            Some((Builtin { function: Function::JsonText, .. }, [json])) => json,
+            _ if self.alias == Some(Alias::Json) && self.data_type == TEXT => &self.expr,
+            _ => return None,
+        };
+        Some(Self::new(json.clone(), TEXT).aliased(Some(Alias::Json)))
+    }
+}
 
 impl Binder<'_> {
     pub(super) fn bytes_function(&mut self, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
@@ -66,8 +80,9 @@ impl Binder<'_> {
     }
 
     fn decoded(&self, bytes: Typed, encoding: &str) -> Result<Typed> {
-        let returns = decoded_type(Encoding::named(encoding)?);
-        Ok(self.builtin(Function::ConvertFrom, [bytes, Typed::text(encoding)], returns))
+        let (name, encoding) = (Typed::text(encoding), Encoding::named(encoding)?);
+        let value = self.builtin(Function::ConvertFrom, [bytes, name], decoded_type(encoding));
+        Ok(value.aliased((encoding == Encoding::Json).then_some(Alias::Json)))
     }
 
     /// Text stands for its UTF-8, except that a literal may spell bytes as PostgreSQL does.

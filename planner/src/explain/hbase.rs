@@ -20,7 +20,7 @@ pub(super) fn describe_scan(scan: &HBaseScanExec, own: Option<&LogicalPlan>, flo
         (run_time > 0).then(|| format!("runtimeFilters={run_time}")),
         Some(format!("columns=[{}]", list(scan.columns().iter().map(|column| &column.source)))),
         spec.cell_filter().map(|filter| format!("cells={filter}")),
-        (!filters.is_empty()).then(|| format!("recheck={}", all_of(filters.to_vec()))),
+        (!filters.is_empty()).then(|| format!("recheck=[{}]", all_of(filters.to_vec()))),
     ];
     Step::new("Scan", flow, cost::scan(rows, rows * flow.width, flow), Vec::new())
         .with("table", format!("[{}, {}]", table.plugin, table.name()))
