@@ -74,7 +74,7 @@ impl Binder<'_> {
 
     pub(super) fn member(&mut self, parent: Typed, name: &Ident) -> Result<Typed> {
         let DataType::Struct(fields) = parent.data_type.clone() else {
-            if parent.family() == Family::Map {
+            if parent.family() == Family::Map || parent.json_container().is_some() {
                 return self.item(parent, Typed::text(&name.value));
             }
             let error = Error::new(
@@ -109,6 +109,9 @@ impl Binder<'_> {
     }
 
     pub(super) fn item(&mut self, container: Typed, index: Typed) -> Result<Typed> {
+        if let Some(json) = container.json_container() {
+            return self.json_item(&json, index, false).map(|item| self.json_text(item));
+        }
         if let (Family::Struct, Some(name)) = (container.family(), index.as_text()) {
             return self.member(container, &Ident::with_quote('"', name));
         }

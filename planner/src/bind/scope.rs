@@ -137,9 +137,9 @@ impl Scope {
         if let Some(found) = under(0)? {
             return Ok(Some(found));
         }
-        if let Some(found) =
-            self.find(None, name)?.filter(|found| members.is_empty() || found.family().is_nested())
-        {
+        if let Some(found) = self.find(None, name)?.filter(|found| {
+            members.is_empty() || found.family().is_nested() || found.json_container().is_some()
+        }) {
             return Ok(Some((found, members)));
         }
         // A schema may stand before the table.
