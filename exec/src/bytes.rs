@@ -242,51 +242,64 @@ fn numbers_of(values: &ArrayRef, layout: Number) -> Result<Vec<Option<i128>>> {
     }
 }
 
-fn encode(values: &ArrayRef, name: &str, zone: Zone) -> Result<ArrayRef> {
-    let each = |write: &dyn Fn(usize, &mut Vec<u8>) -> Result<()>| {
-        let (mut encoded, mut bytes) = (BinaryBuilder::new(), Vec::new());
-        for row in 0..values.len() {
-            bytes.clear();
-            if values.is_valid(row) {
-                write(row, &mut bytes)?;
-            }
-            encoded.append_option(values.is_valid(row).then_some(&bytes));
+/// The bytes that `write` makes of each row that is not NULL.
+fn each_row(
+    values: &dyn Array,
+    write: impl Fn(usize, &mut Vec<u8>) -> Result<()>,
+) -> Result<ArrayRef> {
+    let (mut encoded, mut bytes) = (BinaryBuilder::new(), Vec::new());
+    for row in 0..values.len() {
+        bytes.clear();
+        if values.is_valid(row) {
+            write(row, &mut bytes)?;
         }
-        Ok(Arc::new(encoded.finish()) as ArrayRef)
-    };
-    let texts = |write: &dyn Fn(&str, &mut Vec<u8>) -> Result<()>| {
-        let texts = strings(values)?;
-        each(&|row, out| write(texts.value(row), out))
-    };
+        encoded.append_option(values.is_valid(row).then_some(&bytes));
+    }
+    Ok(Arc::new(encoded.finish()))
+}
+
+fn encode(values: &ArrayRef, name: &str, zone: Zone) -> Result<ArrayRef> {
     let misfit = |state, value: &dyn std::fmt::Display| {
         Error::new(state, format!("{value} is out of range for encoding \"{name}\""))
     };
     match Encoding::named(name)? {
         Encoding::Number(layout) => {
             let numbers = numbers_of(values, layout)?;
-            each(&|row, out| match numbers[row].unwrap_or(0) {
-                number if layout.domain().contains(&number) => Ok(layout.encode(number, out)),
-                number => Err(misfit(SqlState::NUMERIC_VALUE_OUT_OF_RANGE, &number)),
+            each_row(values, |row, out| {
+                let number = numbers[row].unwrap_or(0);
+                if !layout.domain().contains(&number) {
+                    return Err(misfit(SqlState::NUMERIC_VALUE_OUT_OF_RANGE, &number));
+                }
+                layout.encode(number, out);
+                Ok(())
             })
         }
         Encoding::Impala => Err(Error::unsupported("encoding as TIMESTAMP_IMPALA")),
-        Encoding::Utf8 => texts(&|text, out| Ok(out.extend(text.as_bytes()))),
-        Encoding::Utf16 => {
-            texts(&|text, out| Ok(out.extend(text.encode_utf16().flat_map(u16::to_be_bytes))))
-        }
-        Encoding::Latin1 => texts(&|text, out| {
-            text.chars().try_for_each(|letter| {
-                let byte = u8::try_from(letter);
-                byte.map(|byte| out.push(byte))
-                    .map_err(|_| misfit(SqlState::CHARACTER_NOT_IN_REPERTOIRE, &letter))
-            })
-        }),
         Encoding::Json => {
             let writer = JsonWriter::new(values, zone, false)?;
-            each(&|row, out| Ok(out.extend(json_text(&writer, row).as_bytes())))
+            each_row(values, |row, out| {
+                *out = json_text(&writer, row).into();
+                Ok(())
+            })
         }
-        Encoding::ExtendedJson => {
-            each(&|row, out| Ok(out.extend(extended_json(values, row, zone)?.as_bytes())))
+        Encoding::ExtendedJson => each_row(values, |row, out| {
+            extended_json(values, row, zone).map(|json| *out = json.into())
+        }),
+        encoding @ (Encoding::Utf8 | Encoding::Utf16 | Encoding::Latin1) => {
+            let texts = strings(values)?;
+            let latin1 = |letter: char| {
+                u8::try_from(letter)
+                    .map_err(|_| misfit(SqlState::CHARACTER_NOT_IN_REPERTOIRE, &letter))
+            };
+            each_row(values, |row, out| {
+                let text = texts.value(row);
+                match encoding {
+                    Encoding::Utf16 => out.extend(text.encode_utf16().flat_map(u16::to_be_bytes)),
+                    Encoding::Latin1 => *out = text.chars().map(latin1).collect::<Result<_>>()?,
+                    _ => out.extend(text.as_bytes()),
+                }
+                Ok(())
+            })
         }
     }
 }
