@@ -172,11 +172,8 @@ impl Session {
         activity: &Arc<Activity>,
     ) -> Result<Response> {
         let Declare { name, binary, scrolls, holds, .. } = declare;
-        self.check_not_failed(&statement.syntax)?;
-        if !holds && self.transaction.is_none() {
-            return Err(outside_block("DECLARE CURSOR"));
-        }
-        self.portals.check_free("cursor", name)?;
+        self.check_may_declare(statement, declare)
+            .inspect_err(|error| self.record_failure(&statement.text, error))?;
         let query = statement.part(&declare.query);
         let (cursor, columns) = self.open(&query, parameters, None, *scrolls, activity).await?;
         check_width(&columns)?;
@@ -200,6 +197,14 @@ impl Session {
         };
         self.portals.add(name, portal);
         Ok(Response::done("DECLARE CURSOR"))
+    }
+
+    fn check_may_declare(&self, statement: &Statement, declare: &Declare) -> Result<()> {
+        self.check_not_failed(&statement.syntax)?;
+        if !declare.holds && self.transaction.is_none() {
+            return Err(outside_block("DECLARE CURSOR"));
+        }
+        self.portals.check_free("cursor", &declare.name)
     }
 
     /// Starts a statement whose rows will outlast `activity`, and so gives it one of its own.
