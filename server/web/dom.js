@@ -29,6 +29,16 @@ export function svg(tag, attributes, ...children) {
   return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 }
 
+let press;
+addEventListener("pointerdown", () => {
+  press = new Promise((resolve) => {
+    for (const end of ["pointerup", "pointercancel", "contextmenu"]) addEventListener(end, () => setTimeout(resolve), { once: true });
+  });
+});
+
+/** A button that is replaced between press and release is not clicked, so redrawing waits for this. */
+export const released = () => press;
+
 /** Like `show`, for content that is drawn again while somebody may be using it. */
 export function redraw(element, ...children) {
   const focused = element.contains(document.activeElement) && document.activeElement.id;

@@ -2,7 +2,7 @@
 
 import { call, draft } from "./api.js";
 import { fragmentTable, operatorTable } from "./breakdown.js";
-import { badge, empty, facts, h, poll, problem, redraw, section, stateBadge } from "./dom.js";
+import { badge, empty, facts, h, poll, problem, redraw, released, section, stateBadge } from "./dom.js";
 import { coloured } from "./editor.js";
 import { figures, tint } from "./figures.js";
 import { count, duration, moment, percent, two } from "./format.js";
@@ -103,6 +103,7 @@ export default async function (main, _session, id) {
   const scrollers = () => [...main.querySelectorAll("pre, .scroll, .frame")];
   async function refresh() {
     const profile = await call(`/profiles/${id}.json`);
+    await released();
     const scrolled = scrollers().map(({ scrollLeft, scrollTop }) => [scrollLeft, scrollTop]);
     redraw(main, page(profile, view));
     scrollers().forEach((element, at) => scrolled[at] && element.scrollTo(...scrolled[at]));

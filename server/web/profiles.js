@@ -1,5 +1,5 @@
 import { call } from "./api.js";
-import { empty, h, poll, problem, redraw, section, show, stateBadge, table } from "./dom.js";
+import { empty, h, poll, problem, redraw, released, section, show, stateBadge, table } from "./dom.js";
 import { count, duration, moment, percent } from "./format.js";
 
 const PAGE_ROWS = 100;
@@ -41,6 +41,7 @@ export default async function (main) {
   async function refresh() {
     const turn = ++asked;
     const answer = await call(`/profiles.json?${new URLSearchParams({ max, search: search.value })}`);
+    await released();
     if (turn !== asked) return;
     const { runningQueries, finishedQueries } = answer;
     show(trouble);

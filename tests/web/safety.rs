@@ -163,6 +163,7 @@ fn with_a_certificate_only_https_is_served() {
 
     let mut roots = RootCertStore::empty();
     roots.add(made.cert.der().clone()).unwrap();
+    #[allow(deprecated, reason = "it is the one that the server is built with")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let config =
         ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();

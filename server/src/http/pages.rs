@@ -34,8 +34,9 @@ pub(super) fn is_page(path: &str) -> bool {
         || path.strip_prefix("/profiles/").is_some_and(|id| id.parse::<uuid::Uuid>().is_ok())
 }
 
-pub(super) async fn shell() -> Html<&'static str> {
-    Html(include_str!("../../web/index.html"))
+/// The browser may keep it, so that going back from a profile finds the results still there.
+pub(super) async fn shell() -> impl IntoResponse {
+    ([("cache-control", "no-cache")], Html(include_str!("../../web/index.html")))
 }
 
 pub(super) async fn file(Path(name): Path<String>) -> Answer {

@@ -105,12 +105,12 @@ fn misestimate(report: &Report, node: &Node) -> Option<Finding> {
     // A run-time filter rightly leaves fewer rows than planning could know of.
     let is_filtered = factor < 1.0 && node.scan.as_ref().is_some_and(|scan| scan.runtime_filtered);
     let text = format!(
-        "gave {} rows where the planner expected {}, which is {} times too {}. ANALYZE on its \
+        "gave {} rows where the planner expected {}, an estimate {} times too {}. ANALYZE on its \
          tables may lead to a better plan.",
         HumanCount(node.rows?),
         HumanCount(node.estimated_rows as u64),
         HumanCount(factor.max(1.0 / factor) as u64),
-        if factor > 1.0 { "few" } else { "many" }
+        if factor > 1.0 { "low" } else { "high" }
     );
     (!is_inherited && !is_filtered).then(|| Finding::about(node, "estimate", text))
 }

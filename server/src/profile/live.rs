@@ -138,6 +138,11 @@ impl Profile {
         drop(self.settling.lock().await);
     }
 
+    /// Its session may hold on to it for long after it is written.
+    pub(super) fn forget_plan(&self) {
+        *self.plan.lock() = Plan::Reported(None);
+    }
+
     pub(super) fn report(&self) -> Option<Arc<Report>> {
         self.report_of(&self.plan.lock())
     }

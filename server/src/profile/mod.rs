@@ -129,6 +129,7 @@ impl Profiles {
         drop(active);
         let records = ended.into_iter().filter_map(|profile| {
             let record = record::encode(&profile);
+            profile.forget_plan();
             record.inspect_err(|error| tracing::error!(%error, "could not make a profile")).ok()
         });
         archive.append(records.collect(), self.read_capacity());

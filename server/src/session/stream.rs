@@ -147,7 +147,12 @@ pub(super) fn spawn(
             match batch.and_then(|batch| batch.map(|batch| conform(&batch, &schema)).transpose()) {
                 Ok(Some(batch)) => {
                     let since = clock();
-                    _ = sender.send(Ok(Some(batch))).await;
+                    // A cursor that nobody reads must stop too, when it is asked to.
+                    tokio::select! {
+                        biased;
+                        _ = sender.send(Ok(Some(batch))) => {}
+                        _ = execution.activity.stopped() => {}
+                    }
                     execution.outlet.screen.waited_since(since);
                 }
                 last => break last.map_err(|error| execution.fail(error)),
