@@ -5,7 +5,7 @@ import { metric, spread, sum, tint } from "./figures.js";
 import { bytes, count, duration, percent, two } from "./format.js";
 
 const STATES = { 2: "Running", 3: "Finished", 4: "Canceled", 5: "Failed" };
-/** EXPLAIN ANALYZE's measures of a scan, of which a profile has exact ones. */
+/** EXPLAIN ANALYZE's measures, which are left out where a scan has exact ones. */
 const SUPERSEDED = ["bytes_scanned", "morsels_skipped"];
 
 const number = (title, cell) => ({ title, cell, number: true });
@@ -74,7 +74,7 @@ export function fragmentTable({ fragments }, opened) {
 
 function partsTable({ parts }) {
   const names = new Set(parts.flatMap((part) => part.metric.map(({ name }) => name)));
-  const metrics = [...names].filter((name) => !SUPERSEDED.includes(name)).map((name) => {
+  const metrics = [...names].filter((name) => !(names.has("bytes_read") && SUPERSEDED.includes(name))).map((name) => {
     const format = name.includes("bytes") ? bytes : count;
     return number(name[0].toUpperCase() + name.slice(1).replaceAll("_", " "), (part) => format(metric(part, name)));
   });
