@@ -5,9 +5,11 @@ import { count, moment, percent } from "./format.js";
 const TABLES = ["layouts", "layout_predicates", "scan_predicates", "layout_advice"];
 /** How many of a table's recorded filters are shown. */
 const MAX_FILTERS = 20;
+const STAGES = { bits: "Computing bits", sort: "Sorting" };
 
 const number = (title, cell) => ({ title, cell, number: true });
 const share = (value) => (Number.isFinite(value) ? [percent(value), bar(value)] : undefined);
+const nameOf = (row) => (["public", "dfs"].includes(row.table_schema) ? row.table_name : `${row.table_schema}.${row.table_name}`);
 const predicate = { title: "Predicate", cell: (row) => h("code", row.predicate) };
 const part = (title, columns, rows) => rows.length > 0 && [h("h3", title), table(columns, rows)];
 
@@ -15,7 +17,8 @@ function card(name, [[layout], predicates, filters, advice]) {
   const rows = layout?.row_count;
   const byBenefit = [...filters].sort((a, b) => b.rows_filtered - a.rows_filtered).slice(0, MAX_FILTERS);
   return h("article.card", { "aria-label": name },
-    h("div.row.heading", h("h2", name), layout?.is_auto && badge("Auto")),
+    h("div.row.heading", h("h2", name), layout?.is_auto && badge("Auto"),
+      STAGES[layout?.stage] && badge(STAGES[layout.stage], "busy")),
     layout && facts("tiles", [
       ["Layout", layout.kind],
       ["Keys", layout.kind === "predicates" ? undefined : layout.keys || undefined],
@@ -35,7 +38,7 @@ function card(name, [[layout], predicates, filters, advice]) {
     ], predicates),
     part("What the advisor weighed", [
       { title: "Layout", kind: "tight", cell: (row) => [row.kind, " ", row.chosen && badge("Chosen", "good")] },
-      number("Benefit", (row) => count(row.benefit)),
+      number("Rows saved", (row) => count(row.benefit)),
       { title: "Reason", kind: "prose", cell: (row) => row.reason },
       { title: "Statement", cell: (row) => h("code", row.ddl ?? row.keys) },
     ], advice),
@@ -57,8 +60,8 @@ export default async function (main) {
     show(trouble);
     if (drawn === JSON.stringify(tables)) return;
     drawn = JSON.stringify(tables);
-    const names = [...new Set(tables.flat().map((row) => row.table_name))].sort();
-    const cards = names.map((name) => card(name, tables.map((rows) => rows.filter((row) => row.table_name === name))));
+    const names = [...new Set(tables.flat().map(nameOf))].sort();
+    const cards = names.map((name) => card(name, tables.map((rows) => rows.filter((row) => nameOf(row) === name))));
     show(list, cards.length > 0 ? cards : empty("No table has a layout yet. Those made by CREATE TABLE appear here."));
   }
   show(

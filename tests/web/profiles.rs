@@ -168,9 +168,9 @@ fn findings_need_numbers_behind_them() {
     assert_eq!(findings(&http, "SELECT * FROM facts LIMIT 3"), [""; 0]);
 
     let (_server, http) = serving(&["--memory-limit", "24MB"]);
-    let sort = "SELECT max(r) FROM (SELECT row_number() OVER (ORDER BY n % 1000, repeat('x', 40) || n) AS r \
-                FROM generate_series(1, 500000) AS g(n)) AS w";
-    assert_eq!(findings(&http, &format!("SET max_per_node = 1; {sort}")), ["spill"]);
+    let groups = "SELECT max(c) FROM (SELECT count(*) AS c FROM generate_series(1, 1500000) AS g(n) \
+                  GROUP BY n) AS w";
+    assert_eq!(findings(&http, &format!("SET max_per_node = 1; {groups}")), ["spill"]);
 }
 
 #[test]

@@ -201,6 +201,23 @@ def test_a_plugin_is_added_edited_and_disabled(page, server):
     assert server.submit(sql)["queryState"] == "FAILED"
 
 
+def test_the_layouts_page_shows_what_the_advisor_chose(page, server):
+    server.query(
+        "CREATE TABLE 注文 AS SELECT n * 7919 % 100003 AS x, '地域' || n % 53 AS region "
+        "FROM generate_series(1, 100000) AS g(n)"
+    )
+    for condition in ["x % 97 = 0", "region LIKE '%域7'"] * 2:
+        server.query(f"SELECT count(*) FROM 注文 WHERE {condition}")
+    server.query("OPTIMIZE TABLE 注文")
+    page.goto("/layouts")
+    card = page.get_by_role("article", name="注文")
+    expect(card.locator(".tiles")).to_contain_text("LayoutpredicatesStagedoneSorted100%")
+    predicates = card.get_by_role("table").first
+    assert sorted(column(predicates, "Matching rows")) == ["1,030", "1,887"]
+    [advice] = server.query("SELECT reason FROM sys.layout_advice WHERE chosen")["rows"]
+    expect(card.get_by_role("row").filter(has_text="Chosen")).to_contain_text(advice["reason"])
+
+
 def test_the_cluster_page_shows_this_node(page, server):
     page.goto("/cluster")
     expect(page.get_by_role("article")).to_contain_text(f"HTTP port{server.port}")
