@@ -2,7 +2,9 @@
 //!
 //! What was not measured is `None`, and is left out of the JSON.
 
-use serde::{Deserialize, Serialize};
+use std::sync::LazyLock;
+
+use serde::{Deserialize, Serialize, Serializer};
 
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -12,12 +14,28 @@ pub struct Report {
     pub plan: Option<String>,
     /// Its JSON, which `EXECUTE PLAN` takes.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub plan_json: Option<String>,
+    pub plan_json: Option<Deferred>,
     #[serde(skip)]
     pub total_cost: Option<f64>,
     /// In the order of the text's lines.
     pub plan_nodes: Vec<Node>,
     pub fragment_profile: Vec<MajorFragment>,
+}
+
+/// Text that is made only when it is written out, by which time no statement waits for it.
+#[derive(Debug)]
+pub struct Deferred(LazyLock<Option<String>, Box<dyn FnOnce() -> Option<String> + Send>>);
+
+impl Deferred {
+    pub fn new(make: impl FnOnce() -> Option<String> + Send + 'static) -> Self {
+        Self(LazyLock::new(Box::new(make)))
+    }
+}
+
+impl Serialize for Deferred {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0.serialize(serializer)
+    }
 }
 
 /// One operator of the plan, over all minor fragments.

@@ -10,7 +10,8 @@ use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::metrics::{MetricValue, MetricsSet};
 use kiri_connectors::WriterExec;
 use kiri_exec::profile::report::{
-    Endpoint, MajorFragment, Metric, MinorFragment, Node, Operator, Report, Span, Traffic, state,
+    Deferred, Endpoint, MajorFragment, Metric, MinorFragment, Node, Operator, Report, Span,
+    Traffic, state,
 };
 use kiri_exec::profile::{Ending, Gauge, Reading, clock, gauges_of};
 
@@ -88,9 +89,10 @@ impl Run {
         }
         let writes = subject.physical.is::<WriterExec>();
         let nodes = document::operators(&subject.chosen, &subject.schema, writes);
+        let nodes: Vec<_> = nodes.into_iter().map(|(node, _)| node).collect();
         Report {
             plan: Some(drill_text(&top, Attributes::Usual, true)),
-            plan_json: document::export(nodes.iter().map(|(node, _)| node), "PHYSICAL").ok(),
+            plan_json: Some(Deferred::new(move || document::export(nodes.iter(), "PHYSICAL").ok())),
             total_cost: Some(top.cost.total()).filter(|cost| cost.is_finite()),
             plan_nodes: reader.nodes,
             fragment_profile,
