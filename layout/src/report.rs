@@ -6,14 +6,14 @@ use arrow::array::{ArrayRef, RecordBatch, new_empty_array};
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use kiri_common::{Options, Result};
-use kiri_connectors::{Layout, Manifest, Table};
+use kiri_connectors::{Layout, LayoutPredicate, Manifest, SortKey, Table};
 use kiri_exec::types::{TEXT, timestamptz};
 
 use crate::advisor::{Urge, advise};
 use crate::background::Found;
 use crate::condition::Condition;
 use crate::stages::{sorted_share, stage};
-use crate::telemetry::{Subject, Telemetry};
+use crate::telemetry::{Entry, Subject, Telemetry};
 use crate::{Layouts, sql};
 
 pub const TABLES: [&str; 4] = ["layout_advice", "layout_predicates", "layouts", "scan_predicates"];
@@ -122,7 +122,7 @@ impl Facts {
 
     fn layout_predicates(&self) -> Vec<Row> {
         let listed = self.layout.iter().flat_map(|layout| layout.key.predicates());
-        let row = |(bit, listed): (usize, &kiri_connectors::LayoutPredicate)| {
+        let row = |(bit, listed): (usize, &LayoutPredicate)| {
             let matching: Option<u64> =
                 self.matches.iter().map(|file| *file.as_ref()?.get(bit)?).sum();
             let (stored, share) = (
@@ -148,7 +148,7 @@ impl Facts {
     fn scan_predicates(&self) -> Vec<Row> {
         let mut entries: Vec<_> = self.telemetry.entries.iter().collect();
         entries.sort_by(|a, b| b.total.filtered.total_cmp(&a.total.filtered));
-        let row = |entry: &crate::telemetry::Entry| {
+        let row = |entry: &Entry| {
             let (kind, subject) = match &entry.subject {
                 Subject::Predicate(predicate) => ("predicate", sql::display(&predicate.term)),
                 Subject::Column(name) => ("column", sql::identifier(name)),
@@ -207,18 +207,17 @@ impl Layouts {
     }
 
     fn advice(&self, path: &str, facts: &Facts, options: &Options) -> Result<Vec<Row>> {
-        let row =
-            |key: &kiri_connectors::SortKey, manifest, benefit, chosen: bool, reason: String| {
-                let ddl = sql::ddl(path, key, manifest);
-                vec![
-                    word(key.kind()),
-                    text(sql::keys(key, manifest)),
-                    count(benefit),
-                    chosen.into(),
-                    text(reason),
-                    text(ddl),
-                ]
-            };
+        let row = |key: &SortKey, manifest, benefit, chosen: bool, reason: String| {
+            let ddl = sql::ddl(path, key, manifest);
+            vec![
+                word(key.kind()),
+                text(sql::keys(key, manifest)),
+                count(benefit),
+                chosen.into(),
+                text(reason),
+                text(ddl),
+            ]
+        };
         let manifest = match &facts.source {
             Origin::Stored(manifest) => manifest,
             Origin::Foreign(table) => {
@@ -232,11 +231,11 @@ impl Layouts {
             }
         };
         let verdict = advise(manifest, &facts.telemetry, Urge::IfItPays, options);
-        if verdict.candidates.len() == 1 && facts.telemetry.recent.scans == 0.0 {
-            return Ok(Vec::new());
-        }
         let mut rows = Vec::new();
         for (index, candidate) in verdict.candidates.iter().enumerate() {
+            if candidate.is_present && candidate.key == SortKey::None {
+                continue;
+            }
             let is_best = index == verdict.best;
             let mut reason =
                 [if candidate.is_present { "The present layout. " } else { "" }, &candidate.reason]
