@@ -9,6 +9,7 @@ mod folders;
 mod hbase;
 mod json;
 mod layouts;
+mod messy;
 mod options;
 mod parquet;
 mod planner;

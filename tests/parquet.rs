@@ -256,3 +256,37 @@ async fn damage_is_named_and_is_not_met_where_nothing_is_needed() {
         client.fails("SELECT * FROM `t.parquet`", "22P04", "\"/t.parquet\", footer").await;
     }
 }
+
+#[tokio::test]
+async fn the_dates_that_early_drill_shifted_are_set_right() {
+    const SHIFT: i32 = 4_881_176;
+    let written_by = |writer: &str, days: Vec<i32>| {
+        let batch = RecordBatch::try_from_iter([column("day", Date32Array::from(days))]).unwrap();
+        let properties = WriterProperties::builder().set_created_by(writer.to_owned()).build();
+        let mut writer =
+            ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties)).unwrap();
+        writer.write(&batch).unwrap();
+        writer.into_inner().unwrap()
+    };
+    let (server, client) = serving(&[]).await;
+    server.write("t/drill.parquet", written_by("parquet-mr", vec![SHIFT - 1, SHIFT + 16_000]));
+    server.write("t/spark.parquet", written_by("parquet-mr version 1.13.1", vec![0, 2_932_896]));
+    assert_eq!(client.all("t").await, ["1969-12-31", "1970-01-01", "2013-10-22", "9999-12-31"]);
+    assert_eq!(client.all("t WHERE day < '1970-01-01'").await, ["1969-12-31"]);
+}
+
+#[tokio::test]
+async fn a_dictionary_offset_of_zero_means_none() {
+    let bytes = bytes::Bytes::from(file([column("n", Int64Array::from(vec![1, 2]))]));
+    let metadata = ParquetMetaDataReader::new().parse_and_finish(&bytes).unwrap();
+    let group = metadata.row_group(0).clone();
+    let chunk = group.column(0).clone().into_builder().set_dictionary_page_offset(Some(0));
+    let (start, length) = group.column(0).byte_range();
+    let group = group.into_builder().set_column_metadata(vec![chunk.build().unwrap()]).build();
+    let metadata = metadata.into_builder().set_row_groups(vec![group.unwrap()]).build();
+    let mut odd = bytes[..(start + length) as usize].to_vec();
+    parquet::file::metadata::ParquetMetaDataWriter::new(&mut odd, &metadata).finish().unwrap();
+    let (server, client) = serving(&[]).await;
+    server.write("t.parquet", odd);
+    assert_eq!(client.all("`t.parquet`").await, ["1", "2"]);
+}

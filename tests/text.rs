@@ -259,8 +259,8 @@ async fn bad_input_names_the_file_and_the_line() {
         }
     }
     for text in ["\u{feff}a,b\n1,2\n", "a,b\n1,2\n"] {
-        for encode in [u16::to_le_bytes, u16::to_be_bytes] {
-            server.write("t.csv", text.encode_utf16().flat_map(encode).collect::<Vec<_>>());
+        for encode in [u32::to_le_bytes, u32::to_be_bytes] {
+            server.write("t.csv", text.chars().map(u32::from).flat_map(encode).collect::<Vec<_>>());
             client.fails("SELECT * FROM `t.csv`", "22021", "\"/t.csv\", line 1").await;
             client.fails("SELECT columns[0] FROM `t.csv`", "22021", "\"/t.csv\", line 1").await;
         }

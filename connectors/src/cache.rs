@@ -45,9 +45,12 @@ impl FileCache {
     pub fn get<T: Cached>(
         &self,
         file: &DataFile,
-        variant: String,
+        mut variant: String,
         load: impl FnOnce() -> Result<T>,
     ) -> Result<Arc<T>> {
+        if let Some(encoding) = file.encoding {
+            variant += encoding.name();
+        }
         let key = (TypeId::of::<T>(), file.location.clone(), file.identity, variant);
         if let Some(found) = self.0.get(&key).and_then(|(value, _)| value.downcast().ok()) {
             return Ok(found);

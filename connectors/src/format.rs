@@ -23,6 +23,9 @@ pub struct TextFormat {
     pub header: Header,
     /// Unquoted text that stands for NULL.
     pub null_value: Option<String>,
+    /// Whether records that cannot be read are passed over.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub skip_invalid: bool,
 }
 
 /// The bytes that give a text file its structure, all ASCII.
@@ -63,7 +66,13 @@ impl TextFormat {
     fn new(delimiter: u8, header: Header) -> Self {
         let dialect =
             Dialect { delimiter, quote: b'"', escape: b'"', comment: None, terminator: b'\r' };
-        Self { dialect, detect_delimiter: header == Header::Detect, header, null_value: None }
+        Self {
+            dialect,
+            detect_delimiter: header == Header::Detect,
+            header,
+            null_value: None,
+            skip_invalid: false,
+        }
     }
 }
 
@@ -131,6 +140,9 @@ impl Format {
                 refuse_nan: !options.flag(options::JSON_READ_NAN),
             };
         }
+        if let Self::Text(text) = &mut format {
+            text.skip_invalid = options.flag(options::TEXT_SKIP_INVALID);
+        }
         for (key, value) in
             arguments.iter().filter(|(key, _)| !matches!(key.as_str(), "type" | "name"))
         {
@@ -193,21 +205,21 @@ impl Format {
                     text.header = Header::Skip;
                 }
             }
+            (Self::Text(text), "skipinvalidrecords") => text.skip_invalid = flag()?,
+            // It is a fact about the file's bytes, like its compression.
+            (Self::Text(_) | Self::Json(_), "encoding") => {}
             (Self::Json(json), "alltextmode") => json.all_text = flag()?,
             (Self::Json(json), "readnumbersasdouble") => json.numbers_as_double = flag()?,
             (Self::Json(json), "skipmalformedjsonrecords") => json.skip_invalid = flag()?,
             (Self::Json(json), "escapeanychar") => json.escape_any = flag()?,
             (Self::Json(json), "naninf") => json.refuse_nan = !flag()?,
-            (
-                _,
-                "schema" | "encoding" | "autocorrectcorruptdates" | "enablestringssignedminmax",
-            ) => {
+            (_, "schema" | "autocorrectcorruptdates" | "enablestringssignedminmax") => {
                 return Err(Error::unsupported(format_args!("the table() argument {key}")));
             }
             (format, _) => {
                 return Err(invalid(format!("type {} has no argument \"{key}\"", format.kind())).hint(match format {
-                    Self::Text(_) => "It takes fieldDelimiter, lineDelimiter, quote, escape, comment, nullValue, skipFirstLine and extractHeader.",
-                    Self::Json(_) => "It takes allTextMode, readNumbersAsDouble, skipMalformedJSONRecords, escapeAnyChar and nanInf.",
+                    Self::Text(_) => "It takes fieldDelimiter, lineDelimiter, quote, escape, comment, nullValue, encoding, skipInvalidRecords, skipFirstLine and extractHeader.",
+                    Self::Json(_) => "It takes encoding, allTextMode, readNumbersAsDouble, skipMalformedJSONRecords, escapeAnyChar and nanInf.",
                     Self::Parquet => "It takes none.",
                 }));
             }

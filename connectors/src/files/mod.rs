@@ -1,5 +1,6 @@
 //! Finding files and reading their bytes, whatever their format.
 
+mod encoding;
 mod listing;
 mod reader;
 mod window;
@@ -26,11 +27,18 @@ pub struct DataFile {
     /// The folders to which a commit or a DROP may move the file while we read, in order.
     pub elsewhere: Arc<[String]>,
     pub identity: Identity,
+    /// Of text that is not UTF-8.
+    pub encoding: Option<&'static encoding_rs::Encoding>,
 }
 
 impl DataFile {
     pub fn name(&self) -> &str {
         self.path.rsplit('/').next().unwrap_or(&self.path)
+    }
+
+    /// Whether the content can be read only from its start, and may be longer than the file.
+    pub fn is_stream(&self) -> bool {
+        self.compression().is_some() || self.encoding.is_some()
     }
 
     /// The codec that the name implies.

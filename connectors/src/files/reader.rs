@@ -14,6 +14,7 @@ use object_store::{GetOptions, GetResultPayload, ObjectStore};
 use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
 
+use super::encoding::Transcoder;
 use super::{DataFile, Identity};
 use crate::Storage;
 
@@ -141,11 +142,12 @@ impl FileReader {
         })
     }
 
-    /// The file's content from `offset` on, decompressed if its name says so.
+    /// The file's content from `offset` on, decompressed if its name says so, and as UTF-8.
     pub fn content(&self, offset: u64) -> Result<Box<dyn Read + Send>> {
         let from_start =
             || BufReader::with_capacity(1 << 17, Cursor { reader: self.clone(), offset: 0 });
         let mut decoder: Box<dyn Read + Send> = match self.file().compression() {
+            None if self.file().encoding.is_some() => Box::new(from_start()),
             None => return Ok(Box::new(Cursor { reader: self.clone(), offset })),
             Some(_) if self.size() == 0 => Box::new(io::empty()),
             Some(Compression::Gzip) => Box::new(flate2::bufread::MultiGzDecoder::new(from_start())),
@@ -155,6 +157,13 @@ impl FileReader {
                     .map_err(|error| self.unreadable(&error))?,
             ),
         };
+        if let Some(encoding) = self.file().encoding {
+            decoder = Box::new(Transcoder::new(
+                BufReader::with_capacity(1 << 16, decoder),
+                encoding,
+                &self.file().path,
+            ));
+        }
         io::copy(&mut decoder.by_ref().take(offset), &mut io::sink())
             .map_err(|error| self.unreadable(&error))?;
         Ok(decoder)
@@ -170,20 +179,33 @@ impl FileReader {
         })
     }
 
-    /// Makes `error` name this file and the line at `offset` of its content. Lines are counted
-    /// only now, since a reader that starts in the middle does not know them.
+    /// Makes `error` name this file and the line at `offset` of its content.
     pub fn blame(&self, offset: u64, error: Error) -> Error {
-        let count = || {
-            let (mut content, mut buffer) = (self.content(0).ok()?.take(offset), vec![0; 1 << 20]);
-            let (mut feeds, mut returns) = (0, 0);
-            while let read @ 1.. = content.read(&mut buffer).ok()? {
+        error.context(format_args!(
+            "file \"/{}\", {}",
+            self.file().path,
+            self.places(&[offset]).concat()
+        ))
+    }
+
+    /// The lines at `offsets`, which are in order. Lines are counted only now, since a reader that
+    /// starts in the middle does not know them.
+    pub fn places(&self, offsets: &[u64]) -> Vec<String> {
+        let (mut content, mut buffer) = (self.content(0).ok(), vec![0; 1 << 20]);
+        let (mut done, mut feeds, mut returns) = (0, 0, 0);
+        let mut line = |offset: u64| {
+            let mut part =
+                content.as_mut()?.take(offset.checked_sub(std::mem::replace(&mut done, offset))?);
+            while let read @ 1.. = part.read(&mut buffer).ok()? {
                 feeds += memchr::memchr_iter(b'\n', &buffer[..read]).count();
                 returns += memchr::memchr_iter(b'\r', &buffer[..read]).count();
             }
             Some(1 + if feeds == 0 { returns } else { feeds })
         };
-        let place = count().map_or_else(|| format!("byte {offset}"), |line| format!("line {line}"));
-        error.context(format_args!("file \"/{}\", {place}", self.file().path))
+        let place = |offset: &u64| {
+            line(*offset).map_or_else(|| format!("byte {offset}"), |line| format!("line {line}"))
+        };
+        offsets.iter().map(place).collect()
     }
 }
 

@@ -6,6 +6,7 @@ use std::io::Read;
 use kiri_common::{Error, Result, SqlState};
 
 use super::FileReader;
+use super::encoding::advice;
 
 /// Positions within a window are 32 bits wide, and an unclosed quote must not pull a whole
 /// file into memory.
@@ -106,7 +107,7 @@ impl Window {
         if self.offset == 0 && self.bytes().starts_with(BYTE_ORDER_MARK) {
             self.consume(BYTE_ORDER_MARK.len());
         }
-        // UTF-16 without a mark can be valid UTF-8, with a zero byte beside each letter.
+        // UTF-32 can be valid UTF-8, with zero bytes beside each letter.
         match self.bytes().iter().take(2).position(|byte| *byte == 0) {
             Some(at) if self.offset == 0 => Err(self.not_utf8(at)),
             _ => Ok(()),
@@ -117,7 +118,13 @@ impl Window {
         let message =
             format!("invalid byte sequence for encoding \"UTF8\": 0x{:02x}", self.bytes()[at]);
         let error = Error::new(SqlState::CHARACTER_NOT_IN_REPERTOIRE, message);
-        self.blame(at, error.hint("Convert the file to UTF-8."))
+        let line = memchr::memrchr(b'\n', &self.bytes()[..at]).map_or(0, |end| end + 1);
+        self.blame(at, error.hint(advice(&self.bytes()[line..])))
+    }
+
+    /// Where the first `length` bytes, which are whole lines, stop being UTF-8.
+    pub fn first_invalid(&self, length: usize) -> Option<usize> {
+        simdutf8::compat::from_utf8(&self.bytes()[..length]).err().map(|error| error.valid_up_to())
     }
 
     /// The first `length` bytes as text, less a character that is cut off at the end.

@@ -175,6 +175,7 @@ impl Storage {
             location: self.location(&place.real),
             elsewhere: Arc::default(),
             identity: Identity::from(metadata),
+            encoding: None,
         }
     }
 }

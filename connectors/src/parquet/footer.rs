@@ -12,6 +12,7 @@ use parquet::basic::Type as Physical;
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData};
 use parquet::schema::types::ColumnDescPtr;
 
+use super::quirks::without_zero_offsets;
 use crate::Storage;
 use crate::cache::Cached;
 use crate::files::{DataFile, FileReader};
@@ -62,7 +63,8 @@ impl Footer {
                     &mut plain.parquet_schema().columns().iter(),
                 );
                 let options = options.with_schema(Arc::new(Schema::new(fields)));
-                ArrowReaderMetadata::try_new(Arc::clone(plain.metadata()), options).map(Self)
+                ArrowReaderMetadata::try_new(without_zero_offsets(plain.metadata())?, options)
+                    .map(Self)
             })
         })
     }

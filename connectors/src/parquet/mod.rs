@@ -1,6 +1,7 @@
 //! Parquet, a row group at a time.
 
 mod footer;
+mod quirks;
 mod reader;
 mod statistics;
 

@@ -11,6 +11,7 @@ use parquet::arrow::arrow_reader::{ParquetRecordBatchReaderBuilder, RowSelection
 
 use super::Footer;
 use super::footer::decoding;
+use super::quirks::unshifted;
 use crate::files::FileReader;
 use crate::scan::{Chunk, Chunks, Request};
 use crate::table::Source;
@@ -22,7 +23,7 @@ pub fn read(
     selection: Option<RowSelection>,
     request: &Request,
 ) -> Result<Chunks> {
-    let file = reader.file().clone();
+    let (file, metadata) = (reader.file().clone(), Arc::clone(footer.0.metadata()));
     let field = |source: &Source| {
         if let Source::Field(name) = source {
             footer.find(name).map(|(at, own)| (at, own.to_owned()))
@@ -58,9 +59,10 @@ pub fn read(
             .as_ref()
             .and_then(|(_, name)| batch.column_by_name(name))
         {
-            Some(values) => conform(values, to).map_err(|error| {
-                error.context(format_args!("file \"/{}\", row group {group}", file.path))
-            }),
+            Some(values) => conform(unshifted(values, &metadata).as_ref().unwrap_or(values), to)
+                .map_err(|error| {
+                    error.context(format_args!("file \"/{}\", row group {group}", file.path))
+                }),
             None => Ok(new_null_array(to, batch.num_rows())),
         };
         Ok(Some(Chunk {

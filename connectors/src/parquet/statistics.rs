@@ -13,6 +13,7 @@ use parquet::basic::{SortOrder, Type as Physical};
 use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 
 use super::Footer;
+use super::quirks::unshifted;
 use crate::scan::{Bounds, Pruner};
 use crate::table::Source;
 
@@ -32,7 +33,16 @@ fn converter<'a>(
 }
 
 /// Bounds as the table's type, if going there keeps their order.
-fn convert(min: &ArrayRef, max: &ArrayRef, nulls: UInt64Array, to: &DataType) -> Option<Bounds> {
+fn convert(
+    metadata: &ParquetMetaData,
+    min: &ArrayRef,
+    max: &ArrayRef,
+    nulls: UInt64Array,
+    to: &DataType,
+) -> Option<Bounds> {
+    if [min, max].iter().any(|bound| unshifted(bound, metadata).is_some()) {
+        return None;
+    }
     let (from, target) = (Family::of(min.data_type()), Family::of(to));
     let keeps_order = from == target
         || (from.is_number() && target.is_number())
@@ -64,7 +74,7 @@ pub fn row_group_bounds(
     let misordered: BooleanArray = groups.iter().map(misordered).collect();
     let min = nullif(&converter.row_group_mins(groups).ok()?, &misordered).ok()?;
     let max = nullif(&converter.row_group_maxes(groups).ok()?, &misordered).ok()?;
-    convert(&min, &max, converter.row_group_null_counts(groups).ok()?, to)
+    convert(metadata, &min, &max, converter.row_group_null_counts(groups).ok()?, to)
 }
 
 impl Footer {
@@ -104,6 +114,7 @@ impl Footer {
                 converter.data_page_maxes(pages, offsets, &groups).ok()?,
             );
             let bounds = convert(
+                metadata,
                 &min,
                 &max,
                 converter.data_page_null_counts(pages, offsets, &groups).ok()?,

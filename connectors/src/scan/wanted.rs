@@ -221,9 +221,10 @@ impl Wanted {
                 let read = (0..groups.len()).filter(wanted).map(|index| (Some(index), size(index)));
                 (read.collect(), (0..groups.len()).map(size).sum())
             }
-            Format::Text(_)
+            Format::Text(ref text)
                 if size > split_size
-                    && file.file.compression().is_none()
+                    && !file.file.is_stream()
+                    && !text.skip_invalid
                     && !self.numbers_rows() =>
             {
                 let count = Splits::count(file.layout.body, size, split_size);

@@ -94,6 +94,7 @@ impl Table {
                 path: name.clone(),
                 location: name.clone(),
                 elsewhere: Arc::default(),
+                encoding: None,
                 identity,
             };
             let analysis = self.storage.cache.get(&file, String::new(), || {

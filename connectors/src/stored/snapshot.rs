@@ -190,6 +190,7 @@ impl Snapshot {
             location: storage.location(path),
             elsewhere: folders.clone().unwrap_or_default(),
             identity: Identity::from(metadata),
+            encoding: None,
         };
         if let Some(metadata) = seen.filter(|metadata| folders.is_some() && intact(metadata)) {
             return Ok(at(&place.real, metadata));

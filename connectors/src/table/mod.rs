@@ -130,6 +130,16 @@ impl Columns {
     }
 }
 
+/// Every column costs memory in each batch and time in each plan, however little it holds.
+pub fn check_column_count(count: usize, file: &DataFile) -> Result<()> {
+    const MAX_COLUMNS: usize = 20_000;
+    if count <= MAX_COLUMNS {
+        return Ok(());
+    }
+    let message = format!("file \"/{}\" has more than {MAX_COLUMNS} columns", file.path);
+    Err(Error::new(SqlState::PROGRAM_LIMIT_EXCEEDED, message))
+}
+
 /// Files may spell a column in different cases. Gives one file's `names` the spellings that are
 /// `known` from the files before it.
 pub fn respell<T>(names: &mut [String], known: &IndexMap<String, T>) {
@@ -344,7 +354,7 @@ impl Storage {
         options: &Options,
         activity: &Activity,
     ) -> Result<Option<TableFile>> {
-        let Found { file, folders, mut stored, named } = found;
+        let Found { mut file, folders, mut stored, named } = found;
         let format = match &stored {
             Some((snapshot, _)) if reference.arguments.is_empty() => {
                 Some(snapshot.manifest.format.clone())
@@ -377,6 +387,9 @@ impl Storage {
             (text.header, stored) = (Header::Absent, None);
         }
         let stored = stored.filter(|(snapshot, _)| snapshot.manifest.format == format);
+        if stored.is_none() && format != Format::Parquet {
+            file.encoding = self.encoding_of(&file, reference.arguments.get("encoding"))?;
+        }
         Ok(Some(TableFile { file, format, layout: TextLayout::default(), folders, stored }))
     }
 
@@ -409,7 +422,7 @@ impl Storage {
             if let Format::Text(format) = &mut file.format {
                 if format.header != Header::Absent {
                     file.layout.body =
-                        text::header_end(&FileReader::open(self, &file.file)?, format.dialect)?;
+                        text::header_end(&FileReader::open(self, &file.file)?, format)?;
                 }
                 if columns.is_some() {
                     file.layout.names =

@@ -1,4 +1,4 @@
-//! Finds the delimiter, the header and the column types of a table's text files.
+//! Finds the columns of a table's text files, and their types.
 
 use std::sync::Arc;
 
@@ -7,17 +7,15 @@ use kiri_common::{Activity, Error, Result, SqlState, same_name};
 use serde::{Deserialize, Serialize};
 
 use super::guess::Guess;
-use super::reader::is_null;
+use super::head::{BLOCK_SIZE, Head, Verdict, header_end};
+use super::reader::{check_width, is_null};
 use super::records::Records;
+use super::spelling::{Readings, Spelling};
 use crate::Storage;
 use crate::cache::Cached;
 use crate::files::{DataFile, FileReader, Window};
 use crate::format::{Dialect, Format, Header, TextFormat};
-use crate::table::{Columns, Sampling, TableFile, respell};
-
-/// The records on which the delimiter and the header are judged.
-const HEAD_RECORDS: usize = 200;
-const BLOCK_SIZE: usize = 1 << 16;
+use crate::table::{Columns, Sampling, TableFile, check_column_count, respell};
 
 /// Where a text file's records start, and what its fields are called.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -25,136 +23,21 @@ pub struct TextLayout {
     pub body: u64,
     /// Empty for a file that is read as `columns`.
     pub names: Arc<[String]>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Verdict {
-    Header,
-    /// All text, where a header cannot be told from a record for sure.
-    Likely,
-    Record,
+    /// By field, for those that are not read as text. Empty if all are plain.
+    pub spellings: Arc<[Spelling]>,
 }
 
 /// What one file looks like.
 struct Survey {
-    delimiter: u8,
-    first: Vec<String>,
-    /// Where the second record may start.
-    body: u64,
-    verdict: Verdict,
+    head: Head,
     /// Of the records after the first.
-    guesses: Vec<Guess>,
+    guesses: Vec<(Spelling, Guess)>,
     complete: bool,
 }
 
 impl Cached for Survey {
     fn bytes(&self) -> usize {
-        self.first.iter().map(|name| name.len() + 32).sum()
-    }
-}
-
-fn open(reader: &FileReader, dialect: Dialect) -> Result<Records> {
-    let mut window = Window::new(reader, 0)?;
-    window.skip_byte_order_mark()?;
-    Ok(Records::new(window, dialect, u64::MAX, BLOCK_SIZE))
-}
-
-/// The next `count` records, or all that are left.
-fn take(records: &mut Records, count: usize) -> Result<Vec<Vec<String>>> {
-    let (mut rows, mut scratch) = (Vec::new(), String::new());
-    while rows.len() < count && !records.is_finished() {
-        records.read(usize::MAX, count - rows.len(), |record| {
-            rows.push(
-                (0..record.len())
-                    .filter_map(|index| Some(record.field(index, &mut scratch)?.text.to_owned()))
-                    .collect(),
-            );
-            Ok(())
-        })?;
-    }
-    Ok(rows)
-}
-
-/// The position after a file's first record.
-pub fn header_end(reader: &FileReader, dialect: Dialect) -> Result<u64> {
-    let mut records = open(reader, dialect)?;
-    take(&mut records, 1)?;
-    Ok(records.window.offset())
-}
-
-/// Keeps the extension's delimiter unless another gives even rows and it does not.
-fn detect_delimiter(reader: &FileReader, dialect: Dialect) -> u8 {
-    let widths = |delimiter| {
-        let mut widths = Vec::new();
-        let read = open(reader, Dialect { delimiter, ..dialect }).and_then(|mut records| {
-            while widths.len() < 2 && !records.is_finished() {
-                records.read(usize::MAX, HEAD_RECORDS, |record| {
-                    widths.extend((!record.is_padding(2)).then_some(record.len()));
-                    Ok(())
-                })?;
-            }
-            Ok(())
-        });
-        let first = widths.first().copied().filter(|width| *width > 1 && read.is_ok());
-        (first, first.is_some() && widths.iter().all(|width| Some(*width) == first))
-    };
-    let (own, even) = widths(dialect.delimiter);
-    if even {
-        return dialect.delimiter;
-    }
-    let others = [b'|', b';', b'\t', b',']
-        .into_iter()
-        .filter(|other| ![dialect.delimiter, dialect.quote, dialect.escape].contains(other));
-    let even_others = others.filter_map(|other| match widths(other) {
-        (width, true) if width >= own => Some((width, other)),
-        _ => None,
-    });
-    even_others.max_by_key(|(width, _)| *width).map_or(dialect.delimiter, |(_, other)| other)
-}
-
-/// Whether `text` is a year, or begins with one as a month or a date does.
-fn is_period(text: &str) -> bool {
-    let year = text.split(['-', '/']).next().unwrap_or_default();
-    year.parse().is_ok_and(|year: u16| (1900..2100).contains(&year))
-}
-
-/// Each column votes: a word above numbers or dates is a name, a number above numbers is not.
-fn judge(first: &[String], rest: &[Vec<String>]) -> Verdict {
-    let missing = |value: &str| {
-        value.is_empty()
-            || ["\\N", "NULL", "NA", "N/A", "None", "-"]
-                .iter()
-                .any(|word| value.eq_ignore_ascii_case(word))
-    };
-    let (mut names, mut values, mut periods) = (0, 0, 0);
-    for (index, top) in first.iter().enumerate().filter(|(_, top)| !top.is_empty()) {
-        let below = || rest.iter().filter_map(|row| row.get(index)).map(|value| value.trim());
-        let looks_typed = |value: &str| {
-            Guess::of(value).is_typed()
-                || value.bytes().all(|byte| !byte.is_ascii_alphabetic() && byte.is_ascii())
-        };
-        let typed_below = below().any(|value| !missing(value))
-            && below().all(|value| missing(value) || looks_typed(value));
-        let top = top.trim();
-        if top == "\\N"
-            || Guess::of(top).is_typed()
-            || (looks_typed(top) && top.contains(|c: char| c.is_ascii_digit()))
-            || below().any(|value| value == top)
-        {
-            values += 1;
-            periods += usize::from(is_period(top) && !below().any(is_period));
-        } else if typed_below && !missing(top) {
-            names += 1;
-        }
-    }
-    match (names, values) {
-        (0, 0) if first.iter().skip(1).filter(|name| name.is_empty()).count() * 2 < first.len() => {
-            Verdict::Likely
-        }
-        _ if names > values => Verdict::Header,
-        // Years and dates head columns too, as in `id,2024,2025`.
-        (1.., _) if values == periods => Verdict::Header,
-        _ => Verdict::Record,
+        self.head.first.iter().map(|name| name.len() + 32).sum()
     }
 }
 
@@ -164,50 +47,37 @@ fn survey(
     budget: u64,
     activity: &Activity,
 ) -> Result<Survey> {
-    let delimiter = if format.detect_delimiter {
-        detect_delimiter(reader, format.dialect)
-    } else {
-        format.dialect.delimiter
-    };
-    let dialect = Dialect { delimiter, ..format.dialect };
-    let mut records = open(reader, dialect)?;
-    let first = take(&mut records, 1)?.pop().unwrap_or_default();
-    let body = records.window.offset();
-    let verdict = match format.header {
-        Header::Detect => judge(&first, &take(&mut records, HEAD_RECORDS)?),
-        _ => Verdict::Header,
-    };
-    let mut survey = Survey {
-        delimiter,
-        guesses: vec![Guess::OPEN; first.len()],
-        first,
-        body,
-        verdict,
-        complete: true,
-    };
-    if format.header == Header::Detect && verdict != Verdict::Record {
-        let mut records = Records::new(Window::new(reader, body)?, dialect, u64::MAX, BLOCK_SIZE);
-        let mut scratch = String::new();
-        while !records.is_finished() && records.window.offset() - body < budget {
+    let head = Head::read(reader, format)?;
+    let (width, mut complete) = (head.first.len(), true);
+    let mut readings = vec![Readings::new(head.delimiter); width];
+    if format.header == Header::Detect && head.verdict != Verdict::Record {
+        let (window, mut scratch) = (Window::new(reader, head.body)?, String::new());
+        let dialect = Dialect { delimiter: head.delimiter, ..format.dialect };
+        let mut records =
+            Records::new(window, dialect, u64::MAX, BLOCK_SIZE).tolerant(format.skip_invalid);
+        while !records.is_finished() && records.window.offset() - head.body < budget {
             activity.check()?;
-            records.read(survey.guesses.len(), usize::MAX, |record| {
-                if record.is_padding(survey.guesses.len()) {
+            records.read(usize::MAX, usize::MAX, |record| {
+                // A record that a scan will skip has no say in the types.
+                if record.is_padding(width)
+                    || (format.skip_invalid && check_width(record, width, &mut scratch).is_err())
+                {
                     return Ok(());
                 }
-                for (index, guess) in survey.guesses.iter_mut().enumerate() {
+                for (index, readings) in readings.iter_mut().enumerate() {
                     if let Some(field) = record
                         .field(index, &mut scratch)
                         .filter(|field| !is_null(*field, format, true))
                     {
-                        guess.add(field.text);
+                        readings.add(field.text);
                     }
                 }
                 Ok(())
             })?;
         }
-        survey.complete = records.is_finished();
+        complete = records.is_finished();
     }
-    Ok(survey)
+    Ok(Survey { head, guesses: readings.into_iter().map(Readings::settle).collect(), complete })
 }
 
 /// Drill's spelling of a header field as a column name.
@@ -240,23 +110,23 @@ fn column_names(header: &[String], drill: bool) -> Vec<String> {
 }
 
 /// Whether the first lines of a table's files are headers, which holds for all or for none.
-fn have_headers(files: &[(&DataFile, &Survey)], activity: &Activity) -> Result<bool> {
-    let with = |verdict| files.iter().find(|(_, survey)| survey.verdict == verdict);
+fn have_headers(files: &[(&DataFile, &Head)], activity: &Activity) -> Result<bool> {
+    let with = |verdict| files.iter().find(|(_, head)| head.verdict == verdict);
     let Some((model, header)) = with(Verdict::Header).or(files.first()) else { return Ok(false) };
     // A line of words is a header only if at least half of it, or of the model, is in both.
-    let is_record = |survey: &Survey| match survey.verdict {
+    let is_record = |head: &Head| match head.verdict {
         Verdict::Header => false,
         Verdict::Record => true,
-        Verdict::Likely if survey.first == header.first => false,
+        Verdict::Likely if head.first == header.first => false,
         Verdict::Likely => {
             let is_known = |name: &&String| {
                 header.first.iter().any(|known| same_name(known.trim(), name.trim()))
             };
-            survey.first.iter().filter(is_known).count() * 2
-                < survey.first.len().min(header.first.len())
+            head.first.iter().filter(is_known).count() * 2
+                < head.first.len().min(header.first.len())
         }
     };
-    match (header.verdict, files.iter().find(|(_, survey)| is_record(survey))) {
+    match (header.verdict, files.iter().find(|(_, head)| is_record(head))) {
         (Verdict::Header, None) => Ok(true),
         (Verdict::Header, Some((bare, _))) => {
             let message = format!(
@@ -269,7 +139,7 @@ fn have_headers(files: &[(&DataFile, &Survey)], activity: &Activity) -> Result<b
         (_, Some(_)) => Ok(false),
         (_, None) => {
             // A wrong guess costs a row, so one that no second file bears out is made known.
-            if files.len() == 1 || files.iter().any(|(_, survey)| survey.first != header.first) {
+            if files.len() == 1 || files.iter().any(|(_, head)| head.first != header.first) {
                 activity.notice(format!(
                     "the first line of \"/{}\" is taken for a header; if it is data, name columns[0]",
                     model.path
@@ -294,34 +164,42 @@ pub fn describe(
         activity.check()?;
         match format.header {
             Header::Absent => {}
-            Header::Skip => {
-                layout.body = header_end(&FileReader::open(storage, file)?, format.dialect)?
-            }
+            Header::Skip => layout.body = header_end(&FileReader::open(storage, file)?, format)?,
             Header::Detect | Header::Extract => {
                 let budget = sampling.budget(file);
                 let load = || survey(&FileReader::open(storage, file)?, format, budget, activity);
                 let survey = storage.cache.get(file, format!("{format:?} {budget}"), load)?;
-                format.dialect.delimiter = survey.delimiter;
-                if !survey.first.is_empty() {
+                format.dialect.delimiter = survey.head.delimiter;
+                layout.body = survey.head.start;
+                if !survey.head.first.is_empty() {
                     surveyed.push((file, format, layout, survey));
                 }
             }
         }
     }
-    let surveys: Vec<_> = surveyed.iter().map(|(file, .., survey)| (*file, &**survey)).collect();
+    let surveys: Vec<_> = surveyed.iter().map(|(file, .., survey)| (*file, &survey.head)).collect();
     if !have_headers(&surveys, activity)? {
         return Ok(None);
     }
     let (mut guesses, mut complete) = (IndexMap::<String, Guess>::new(), true);
-    for (_, format, layout, survey) in surveyed {
-        let mut names = column_names(&survey.first, format.header == Header::Extract);
+    for (file, format, layout, survey) in surveyed {
+        let Survey { head, .. } = &*survey;
+        check_column_count(head.first.len(), file)?;
+        if head.titles > 0 {
+            let (path, titles) = (&file.path, head.titles);
+            activity.notice(format!(
+                "\"/{path}\" has {titles} line(s) above its header, which are not read"
+            ));
+        }
+        let mut names = column_names(&head.first, format.header == Header::Extract);
         respell(&mut names, &guesses);
-        for (name, guess) in names.iter().zip(&survey.guesses) {
-            let guess = if format.header == Header::Extract { Guess::of("text") } else { *guess };
+        for (name, (_, guess)) in names.iter().zip(&survey.guesses) {
+            let guess = if format.header == Header::Extract { Guess::TEXT } else { *guess };
             let merged = guesses.entry(name.clone()).or_insert(guess);
             *merged = merged.merge(guess);
         }
-        *layout = TextLayout { body: survey.body, names: names.into() };
+        let spellings = survey.guesses.iter().map(|(spelling, _)| *spelling).collect();
+        *layout = TextLayout { body: head.body, names: names.into(), spellings };
         complete &= survey.complete;
     }
     Ok(Some(Columns {

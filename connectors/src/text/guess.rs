@@ -25,7 +25,7 @@ pub struct Guess {
 impl Guess {
     /// Before any value.
     pub const OPEN: Self = Self::plain(u8::MAX);
-    const TEXT: Self = Self::plain(0);
+    pub const TEXT: Self = Self::plain(0);
 
     const fn plain(fits: u8) -> Self {
         Self { fits, whole: 0, scale: 0 }
@@ -58,6 +58,11 @@ impl Guess {
             whole: self.whole.max(other.whole),
             scale: self.scale.max(other.scale),
         }
+    }
+
+    /// Whether some value fits nothing but text.
+    pub fn is_text(self) -> bool {
+        self.fits == 0
     }
 
     /// Whether there were values, and they are more than text.

@@ -1,19 +1,22 @@
 //! Delimited text.
 //!
 //! `grammar` says where quoted fields end, `records` finds fields with SIMD, and `split` cuts a
-//! file for many threads. `detect` and `guess` find the delimiter, header and types, and
-//! `reader` builds the columns that a scan asks for.
+//! file for many threads. `head` finds the delimiter and the header. `detect` finds the columns,
+//! with the types that `guess` and `spelling` allow, and `reader` builds the columns that a scan asks for.
 
 mod detect;
 mod grammar;
 mod guess;
+mod head;
 mod reader;
 mod records;
+mod spelling;
 mod split;
 #[cfg(test)]
 mod tests;
 
-pub use detect::{TextLayout, describe, header_end};
+pub use detect::{TextLayout, describe};
 pub use guess::{Guess, survives_as_double};
+pub use head::header_end;
 pub use reader::read;
 pub use split::Splits;

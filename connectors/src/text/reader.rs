@@ -5,12 +5,13 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, ListArray, StringViewBuilder};
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::DataType;
-use kiri_common::{Error, Result, SqlState};
+use kiri_common::{Activity, Error, Result, SqlState};
 use kiri_exec::types::{self, Base};
 use kiri_exec::{Settings, cast};
 
 use super::guess::Guess;
-use super::records::{Field, Record, Records};
+use super::records::{Field, Record, Records, Skipped};
+use super::spelling::Spelling;
 use super::{Splits, TextLayout};
 use crate::files::{FileReader, Window};
 use crate::format::{Header, TextFormat};
@@ -32,7 +33,7 @@ pub fn read(
     part: Option<(&Splits, usize)>,
     request: &Request,
 ) -> Result<Chunks> {
-    let mut records = match part {
+    let records = match part {
         Some((splits, index)) => {
             splits.records(index, reader, format.dialect, &request.activity)?
         }
@@ -41,12 +42,63 @@ pub fn read(
             window.extend(request.block_size)?;
             window.skip_byte_order_mark()?;
             Records::new(window, format.dialect, u64::MAX, request.block_size)
+                .tolerant(format.skip_invalid)
         }
     };
-    let mut builder = Builder::new(format, layout, request);
-    Ok(Box::new(std::iter::from_fn(move || {
-        (!records.is_finished()).then(|| builder.block(&mut records))
-    })))
+    let (builder, activity) =
+        (Builder::new(format, layout, request), Arc::clone(&request.activity));
+    Ok(Box::new(Blocks { records, builder, activity }))
+}
+
+struct Blocks {
+    records: Records,
+    builder: Builder,
+    activity: Arc<Activity>,
+}
+
+impl Iterator for Blocks {
+    type Item = Result<Chunk>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        (!self.records.is_finished()).then(|| self.builder.block(&mut self.records))
+    }
+}
+
+impl Drop for Blocks {
+    /// Says what was passed over, also when a LIMIT ends the read early.
+    fn drop(&mut self) {
+        let reader = &self.records.window.reader;
+        let path = &reader.file().path;
+        if self.builder.has_bare_rows {
+            self.activity.notice(format!(
+                "\"/{path}\" has rows of nothing but delimiters, which are not read"
+            ));
+        }
+        if let Some(Skipped { count: count @ 1.., offsets }) = &self.records.skipped {
+            let (places, more) = (
+                reader.places(offsets).join(", "),
+                if *count > offsets.len() { ", ..." } else { "" },
+            );
+            self.activity.notice(format!(
+                "skipped {count} invalid record(s) of \"/{path}\": {places}{more}"
+            ));
+        }
+    }
+}
+
+/// Fails for a record with more values than the header has names.
+#[inline]
+pub(super) fn check_width(record: &Record, width: usize, scratch: &mut String) -> Result<()> {
+    if (width..record.len())
+        .all(|index| record.field(index, scratch).is_none_or(|field| field.text.is_empty()))
+    {
+        return Ok(());
+    }
+    let message = format!("the record has {} fields, but the header has {width}", record.len());
+    Err(Error::new(SqlState::BAD_FILE_FORMAT, message).hint(
+        "Quote the values that hold the delimiter, read the lines as they are through columns[0], columns[1] and so on, \
+         or SET `store.text.reader.skip_invalid_records` = true.",
+    ))
 }
 
 /// A builder that takes a typical morsel's values without growing.
@@ -61,6 +113,7 @@ struct Column {
     field: Option<usize>,
     /// Whether values must be checked against a type that was guessed from a sample.
     check: bool,
+    spelling: Spelling,
     values: StringViewBuilder,
     lengths: Vec<usize>,
 }
@@ -70,6 +123,7 @@ struct Builder {
     /// The number of fields that the header names, if there is one.
     width: Option<usize>,
     columns: Vec<Column>,
+    has_bare_rows: bool,
 }
 
 impl Builder {
@@ -84,11 +138,15 @@ impl Builder {
                 _ => ("columns", None),
             };
             let check = request.sampled && field.is_some() && column.data_type != types::TEXT;
+            let spelling = field
+                .and_then(|field| layout.spellings.get(field))
+                .filter(|_| column.data_type != types::TEXT);
             Column {
                 name: name.to_owned(),
                 data_type: column.data_type.clone(),
                 field,
                 check,
+                spelling: spelling.copied().unwrap_or_default(),
                 values: strings(),
                 lengths: Vec::new(),
             }
@@ -97,6 +155,7 @@ impl Builder {
             format: format.clone(),
             width: Some(layout.names.len()).filter(|width| *width > 0),
             columns: columns.collect(),
+            has_bare_rows: false,
         }
     }
 
@@ -110,7 +169,9 @@ impl Builder {
         let wanted = if self.width.is_some() { usize::MAX } else { last_wanted };
         let (mut scratch, mut padding, width) = (String::new(), 0, self.width.unwrap_or(0));
         let lines = records.read(wanted, usize::MAX, |record| {
-            if record.is_padding(width) {
+            let is_bare = self.format.header == Header::Detect && width > 0 && record.is_bare();
+            if is_bare || record.is_padding(width) {
+                self.has_bare_rows |= is_bare;
                 padding += 1;
                 return Ok(());
             }
@@ -141,15 +202,8 @@ impl Builder {
 
     #[inline]
     fn append(&mut self, record: &Record, scratch: &mut String) -> Result<()> {
-        if let Some(width) = self.width
-            && (width..record.len()).any(|index| {
-                record.field(index, scratch).is_some_and(|field| !field.text.is_empty())
-            })
-        {
-            let message =
-                format!("the record has {} fields, but the header has {width}", record.len());
-            return Err(Error::new(SqlState::BAD_FILE_FORMAT, message)
-                .hint("Quote the values that hold the delimiter, or read the lines as they are through columns[0], columns[1] and so on."));
+        if let Some(width) = self.width {
+            check_width(record, width, scratch)?;
         }
         let pads = self.format.header == Header::Extract;
         let typed = self.width.is_some() && !pads;
@@ -166,7 +220,13 @@ impl Builder {
             };
             match record.field(index, scratch) {
                 Some(field) if is_null(field, &self.format, typed) => column.values.append_null(),
-                Some(field) if column.check && !Guess::of(field.text).fits(&column.data_type) => {
+                Some(field)
+                    if column.check
+                        && !column
+                            .spelling
+                            .guess(field.text, Guess::of(field.text))
+                            .fits(&column.data_type) =>
+                {
                     let way_out = "read every column as text with table(dfs.`path`(type => 'text', extractHeader => true))";
                     return Err(misfit(
                         &format!("value \"{}\"", field.text),
@@ -175,7 +235,14 @@ impl Builder {
                         way_out,
                     ));
                 }
-                Some(field) => column.values.append_value(field.text),
+                Some(field) if column.spelling == Spelling::Plain => {
+                    column.values.append_value(field.text)
+                }
+                Some(field) => {
+                    column.values.append_value(
+                        column.spelling.respell(field.text).as_deref().unwrap_or(field.text),
+                    );
+                }
                 None if pads && index != ABSENT => column.values.append_value(""),
                 None => column.values.append_null(),
             }

@@ -58,6 +58,17 @@ impl Record<'_> {
         self.bounds.len() - 1
     }
 
+    /// Where the next record may start, from the position at which this block began.
+    pub fn end(&self) -> usize {
+        self.bounds.last().map_or(0, |end| *end as usize + 1)
+    }
+
+    /// Whether this is nothing but delimiters, as a spreadsheet writes an empty row.
+    #[inline]
+    pub fn is_bare(&self) -> bool {
+        self.len() > 1 && self.end() - self.bounds[0].wrapping_add(1) as usize == self.len()
+    }
+
     /// Whether this is a line of spaces in a file that is `width` fields wide, and so no record.
     #[inline]
     pub fn is_padding(&self, width: usize) -> bool {
@@ -83,12 +94,42 @@ pub struct Records {
     block_size: usize,
     /// Whether the window holds a record's start that has not been tried yet.
     primed: bool,
+    /// The invalid records so far, if they are to be passed over.
+    pub skipped: Option<Skipped>,
+}
+
+#[derive(Default)]
+pub struct Skipped {
+    pub count: usize,
+    /// Where the first few start.
+    pub offsets: Vec<u64>,
+}
+
+impl Skipped {
+    const NAMED: usize = 5;
+
+    fn add(&mut self, offset: u64) {
+        self.count += 1;
+        self.offsets.extend(Some(offset).filter(|_| self.count <= Self::NAMED));
+    }
 }
 
 impl Records {
     /// `window` must be at the start of a record.
     pub fn new(window: Window, dialect: Dialect, stop: u64, block_size: usize) -> Self {
-        Self { primed: !window.bytes().is_empty(), window, dialect, stop, block_size }
+        Self {
+            primed: !window.bytes().is_empty(),
+            window,
+            dialect,
+            stop,
+            block_size,
+            skipped: None,
+        }
+    }
+
+    /// With `skips`, a line that is not a valid record is counted instead of failing the read.
+    pub fn tolerant(self, skips: bool) -> Self {
+        Self { skipped: skips.then(Skipped::default), ..self }
     }
 
     pub fn is_finished(&self) -> bool {
@@ -110,7 +151,13 @@ impl Records {
         let (window, dialect) = (&self.window, &self.dialect);
         let whole_lines =
             memchr::memrchr2(b'\n', dialect.terminator, window.bytes()).map_or(0, |last| last + 1);
-        let text = window.text(whole_lines)?;
+        // A tolerant read stops before a line that is not UTF-8, and the next one steps over it.
+        let invalid = self.skipped.as_ref().and_then(|_| window.first_invalid(whole_lines));
+        let line_start = |at| {
+            memchr::memrchr2(b'\n', dialect.terminator, &window.bytes()[..at])
+                .map_or(0, |end| end + 1)
+        };
+        let text = window.text(invalid.map_or(whole_lines, line_start))?;
         let bytes = text.as_bytes();
         let stop = self.stop.saturating_sub(window.offset()).min(bytes.len() as u64) as usize;
         let masks = index(bytes, dialect);
@@ -126,11 +173,22 @@ impl Records {
             }
             match locate(bytes, &masks, dialect, at, wanted, &mut bounds) {
                 Ok(end) => {
-                    visit(&Record { text, dialect, bounds: &bounds })
-                        .map_err(|error| window.blame(at, error))?;
-                    (at, count) = (end + 1, count + 1);
+                    match (visit(&Record { text, dialect, bounds: &bounds }), &mut self.skipped) {
+                        (Ok(()), _) => count += 1,
+                        (Err(error), Some(skipped))
+                            if error.state() == SqlState::BAD_FILE_FORMAT =>
+                        {
+                            skipped.add(window.offset() + at as u64);
+                        }
+                        (Err(error), _) => return Err(window.blame(at, error)),
+                    }
+                    at = end + 1;
                 }
-                Err(Trouble::Unclosed(_)) if !window.is_finished() => break,
+                Err(Trouble::Unclosed(_)) if !window.is_finished() && invalid.is_none() => break,
+                Err(_) if let Some(skipped) = &mut self.skipped => {
+                    skipped.add(window.offset() + at as u64);
+                    at = dialect.next_line(bytes, at).unwrap_or(bytes.len());
+                }
                 Err(Trouble::Unclosed(quote)) => {
                     return Err(window.blame(quote, bad_quote("a quoted field is never closed")));
                 }
@@ -144,8 +202,12 @@ impl Records {
                 }
             }
         }
+        if let (Some(invalid), Some(skipped), true) = (invalid, &mut self.skipped, count < limit) {
+            skipped.add(window.offset() + at as u64);
+            at = dialect.next_line(window.bytes(), invalid).unwrap_or(whole_lines);
+        }
         self.window.consume(at);
-        self.primed = count == limit;
+        self.primed = count == limit || invalid.is_some();
         Ok(count)
     }
 }

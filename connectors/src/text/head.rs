@@ -1,0 +1,241 @@
+//! Makes sense of a text file's first lines: its delimiter, what stands above the header, and
+//! whether there is a header at all.
+
+use kiri_common::Result;
+
+use super::records::Records;
+use super::spelling::Readings;
+use crate::files::{FileReader, Window};
+use crate::format::{Dialect, Header, TextFormat};
+
+/// The records on which the delimiter and the header are judged.
+const HEAD_RECORDS: usize = 200;
+const MAX_TITLE_LINES: usize = 10;
+pub(super) const BLOCK_SIZE: usize = 1 << 16;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Verdict {
+    Header,
+    /// All text, where a header cannot be told from a record for sure.
+    Likely,
+    Record,
+}
+
+pub(super) struct Head {
+    pub delimiter: u8,
+    /// Where the records start if there is no header.
+    pub start: u64,
+    /// How many lines of a title stand above the header.
+    pub titles: usize,
+    pub first: Vec<String>,
+    /// Where the record after `first` may start.
+    pub body: u64,
+    pub verdict: Verdict,
+}
+
+type Row = Vec<String>;
+
+/// The first `count` records from `start` on, each with the position after it. Those that hold
+/// nothing are left out of a file that is several fields wide.
+fn rows(
+    reader: &FileReader,
+    format: &TextFormat,
+    start: u64,
+    count: usize,
+) -> Result<Vec<(Row, u64)>> {
+    let mut window = Window::new(reader, start)?;
+    window.skip_byte_order_mark()?;
+    let mut records =
+        Records::new(window, format.dialect, u64::MAX, BLOCK_SIZE).tolerant(format.skip_invalid);
+    let (mut rows, mut scratch) = (Vec::new(), String::new());
+    while rows.len() < count && !records.is_finished() {
+        let offset = records.window.offset();
+        records.read(usize::MAX, count - rows.len(), |record| {
+            let fields = (0..record.len())
+                .filter_map(|index| Some(record.field(index, &mut scratch)?.text.to_owned()));
+            rows.push((fields.collect::<Row>(), offset + record.end() as u64));
+            Ok(())
+        })?;
+    }
+    if format.header == Header::Detect && rows.iter().any(|(row, _)| filled(row) > 1) {
+        rows.retain(|(row, _)| filled(row) > 0);
+    }
+    Ok(rows)
+}
+
+fn filled(row: &Row) -> usize {
+    row.iter().filter(|field| !field.trim().is_empty()).count()
+}
+
+/// The position after a file's first record.
+pub fn header_end(reader: &FileReader, format: &TextFormat) -> Result<u64> {
+    Ok(rows(reader, format, 0, 1)?.first().map_or(0, |(_, end)| *end))
+}
+
+/// How well a delimiter cuts the rows. Of two, the greater is the better.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Fit {
+    OneColumn,
+    Uneven,
+    /// Nearly all rows are as wide as the first.
+    Mostly,
+    /// All are as wide as each other, below a title.
+    BelowTitle,
+    Even,
+}
+
+fn fit(rows: &[(Row, u64)]) -> (Fit, usize) {
+    let widths: Vec<_> = rows.iter().map(|(row, _)| row.len()).collect();
+    let (first, last) = (widths.first().copied().unwrap_or(0), widths.last().copied().unwrap_or(0));
+    let narrow = widths.iter().take_while(|width| **width < last).count();
+    let share = |width: usize| widths.iter().filter(|own| **own == width).count();
+    match () {
+        () if first > 1 && share(first) == widths.len() => (Fit::Even, first),
+        () if last > 1 && share(last) + narrow == widths.len() && titles(rows) > 0 => {
+            (Fit::BelowTitle, last)
+        }
+        () if first > 1 && share(first) * 3 >= widths.len() * 2 => (Fit::Mostly, first),
+        () if first > 1 => (Fit::Uneven, first),
+        () => (Fit::OneColumn, 1),
+    }
+}
+
+/// Keeps the extension's delimiter unless another cuts the rows better, and no less finely.
+fn detect_delimiter(reader: &FileReader, format: &TextFormat, start: u64) -> u8 {
+    let (dialect, fit) = (format.dialect, |delimiter| {
+        let format =
+            TextFormat { dialect: Dialect { delimiter, ..format.dialect }, ..format.clone() };
+        rows(reader, &format, start, HEAD_RECORDS).map_or((Fit::OneColumn, 1), |rows| fit(&rows))
+    });
+    let own = fit(dialect.delimiter);
+    let others = [b'|', b';', b'\t', b',']
+        .into_iter()
+        .filter(|other| ![dialect.delimiter, dialect.quote, dialect.escape].contains(other));
+    let is_better = |(fit, _): &((Fit, usize), u8)| {
+        fit.0 > own.0.max(Fit::Uneven) && (fit.1 >= own.1 || own.0 == Fit::BelowTitle)
+    };
+    match own.0 {
+        Fit::Even => dialect.delimiter,
+        _ => others
+            .map(|other| (fit(other), other))
+            .filter(is_better)
+            .max()
+            .map_or(dialect.delimiter, |(_, other)| other),
+    }
+}
+
+/// How many of the first rows are a title: they hold a cell or two, and a header follows them.
+fn titles(rows: &[(Row, u64)]) -> usize {
+    let width =
+        rows.iter().take(2 * MAX_TITLE_LINES).map(|(row, _)| filled(row)).max().unwrap_or(0);
+    let is_title =
+        |row: &Row| filled(row) <= 1 || (filled(row) == 2 && width > 4) || row.len() < width;
+    let count = rows.iter().take(MAX_TITLE_LINES + 1).take_while(|(row, _)| is_title(row)).count();
+    let Some([(header, _), below @ ..]) =
+        rows.get(count..).filter(|_| (1..=MAX_TITLE_LINES).contains(&count))
+    else {
+        return 0;
+    };
+    // Among words alone, only lines without any delimiter are sure not to belong to the table.
+    let stand_apart = rows[..count].iter().all(|(row, _)| row.len() == 1);
+    match judge(header, below) {
+        Verdict::Header if filled(header) > 1 => count,
+        Verdict::Likely
+            if stand_apart
+                && !below.is_empty()
+                && below.iter().all(|(row, _)| row.len() == header.len()) =>
+        {
+            count
+        }
+        _ => 0,
+    }
+}
+
+/// Whether `text` is a year, or begins with one as a month or a date does.
+fn is_period(text: &str) -> bool {
+    let year = text.split(['-', '/']).next().unwrap_or_default();
+    year.parse().is_ok_and(|year: u16| (1900..2100).contains(&year))
+}
+
+fn is_typed(value: &str) -> bool {
+    let mut readings = Readings::new(b',');
+    readings.add(value);
+    readings.settle().1.is_typed()
+}
+
+/// Each column votes: a word above numbers or dates is a name, a number above numbers is not.
+fn judge(first: &Row, rest: &[(Row, u64)]) -> Verdict {
+    let missing = |value: &str| {
+        value.is_empty()
+            || ["\\N", "NULL", "NA", "N/A", "None", "-"]
+                .iter()
+                .any(|word| value.eq_ignore_ascii_case(word))
+    };
+    let (mut names, mut values, mut periods) = (0, 0, 0);
+    for (index, top) in first.iter().enumerate().filter(|(_, top)| !top.is_empty()) {
+        let below = || rest.iter().filter_map(|(row, _)| row.get(index)).map(|value| value.trim());
+        let looks_typed = |value: &str| {
+            is_typed(value)
+                || value.bytes().all(|byte| !byte.is_ascii_alphabetic() && byte.is_ascii())
+        };
+        let typed_below = below().any(|value| !missing(value))
+            && below().all(|value| missing(value) || looks_typed(value));
+        let top = top.trim();
+        if top == "\\N"
+            || is_typed(top)
+            || (looks_typed(top) && top.contains(|c: char| c.is_ascii_digit()))
+            || below().any(|value| value == top)
+        {
+            values += 1;
+            periods += usize::from(is_period(top) && !below().any(is_period));
+        } else if typed_below && !missing(top) {
+            names += 1;
+        }
+    }
+    match (names, values) {
+        (0, 0) if first.iter().skip(1).filter(|name| name.is_empty()).count() * 2 < first.len() => {
+            Verdict::Likely
+        }
+        _ if names > values => Verdict::Header,
+        // Years and dates head columns too, as in `id,2024,2025`.
+        (1.., _) if values == periods => Verdict::Header,
+        _ => Verdict::Record,
+    }
+}
+
+/// Excel's way to name the delimiter, in a line of its own. Gives it, and the position after it.
+fn declared_delimiter(reader: &FileReader) -> Result<Option<(u8, u64)>> {
+    let mut window = Window::new(reader, 0)?;
+    window.extend(16)?;
+    window.skip_byte_order_mark()?;
+    Ok(match window.bytes() {
+        [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', delimiter, b'\r' | b'\n', ..]
+            if delimiter.is_ascii() && !b"\"\r\n".contains(delimiter) =>
+        {
+            Some((*delimiter, window.offset() + 6))
+        }
+        _ => None,
+    })
+}
+
+impl Head {
+    pub fn read(reader: &FileReader, format: &TextFormat) -> Result<Self> {
+        let detects = format.header == Header::Detect;
+        let declared = if detects { declared_delimiter(reader)? } else { None };
+        let start = declared.map_or(0, |(_, start)| start);
+        let delimiter = match declared {
+            _ if !format.detect_delimiter => format.dialect.delimiter,
+            Some((delimiter, _)) => delimiter,
+            None => detect_delimiter(reader, format, start),
+        };
+        let format =
+            TextFormat { dialect: Dialect { delimiter, ..format.dialect }, ..format.clone() };
+        let rows = rows(reader, &format, start, if detects { 1 + HEAD_RECORDS } else { 1 })?;
+        let titles = if detects { titles(&rows) } else { 0 };
+        let ((first, body), rest) = rows[titles..]
+            .split_first()
+            .map_or_else(Default::default, |(first, rest)| (first.clone(), rest));
+        let verdict = if detects { judge(&first, rest) } else { Verdict::Header };
+        Ok(Self { delimiter, start, titles, first, body, verdict })
+    }
+}
