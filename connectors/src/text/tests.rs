@@ -119,7 +119,7 @@ proptest! {
         let root = tempfile::tempdir().unwrap();
         std::fs::write(root.path().join("f.csv"), &text).unwrap();
         let storage = Storage::new(root.path(), &root.path().join(".kiri"), &Default::default()).unwrap();
-        let found = storage.list(Workspace::Root, "f.csv", &Activity::default()).unwrap().unwrap();
+        let found = storage.list(Workspace::Root, "f.csv", &|_| Ok(crate::stored::Seen::Other), &Activity::default()).unwrap().unwrap();
         let reader = FileReader::open(&storage, &found[0].file).unwrap();
         let expected = reference(&text, dialect);
         for size in [1, 2, 3, 7, 64, 999, 9000, 1 << 20].into_iter().filter(|size| text.len() < 1000 || *size >= 64) {
