@@ -1,8 +1,8 @@
-"""A dashboard's repeating filters under each kind of sort key, and under a layout that Kiri learns."""
+"""A dashboard's repeating filters under each kind of sort key, and under a learned layout."""
 
 import random
-import statistics
 import shutil
+import statistics
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -147,7 +147,9 @@ def _never_repeating(settings: Settings, report: Report, kiri: Kiri) -> None:
 
 def _create(kiri: Kiri, report: Report, root: Path, table: str, key: str) -> None:
     run = kiri.run(f'CREATE TABLE {table} {key} AS SELECT * FROM "source.parquet"')
-    report.line(f"{table:<16}{duration(run.seconds):>10}{megabytes(_size(root / table)):>12}  {key}")
+    report.line(
+        f"{table:<16}{duration(run.seconds):>10}{megabytes(_size(root / table)):>12}  {key}"
+    )
 
 
 def _dashboard(run: Callable[[str], Run], table: str) -> Sequence[Run]:

@@ -58,7 +58,7 @@ fn write(term: &Term) -> Option<(String, bool)> {
         }
         Term::Call { call, args, r#type } => (call.as_str(), &args[..], r#type),
     };
-    let operand = |term| {
+    let operand = |term: &Term| {
         write(term).map(|(text, is_tight)| if is_tight { text } else { format!("({text})") })
     };
     let list =
@@ -66,8 +66,8 @@ fn write(term: &Term) -> Option<(String, bool)> {
     let (tight, loose) = (|text: String| Some((text, true)), |text: String| Some((text, false)));
     match (call, args, returns) {
         ("AND" | "OR", ..) => {
-            let part = |term| match term {
-                &Term::Call { ref call, .. } if call == "AND" || call == "OR" => operand(term),
+            let part = |term: &Term| match term {
+                Term::Call { call, .. } if call == "AND" || call == "OR" => operand(term),
                 _ => exact(term),
             };
             loose(args.iter().map(part).collect::<Option<Vec<_>>>()?.join(&format!(" {call} ")))
