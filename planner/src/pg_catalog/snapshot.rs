@@ -149,7 +149,7 @@ impl Listing {
                 continue;
             };
             let is_view = name != entry.name;
-            let bytes = (entry.metadata.is_file() && !is_view).then(|| entry.metadata.len());
+            let bytes = (entry.metadata.is_file() && !is_view).then_some(entry.metadata.len());
             self.add(namespace, name.to_owned(), is_view, bytes);
         }
         made.into_iter().for_each(|name| self.add(namespace, name.to_owned(), false, None));

@@ -52,6 +52,7 @@ pub(super) struct Outcome {
     pub error: Option<Error>,
 }
 
+#[allow(clippy::large_enum_variant, reason = "a box would cost each statement an allocation")]
 enum Plan {
     Held(Run),
     Reported(Option<Arc<Report>>),
