@@ -150,7 +150,7 @@ async fn bad_rows_can_be_skipped_and_are_counted() {
         [b"n;s\n", good.as_bytes(), &parts[..3].concat(), bad[3], good.as_bytes()].concat(),
     );
     client.error("SELECT * FROM `t.csv`").await;
-    client.run("SET `store.text.reader.skip_invalid_records` = true").await;
+    client.run("SET `store.text.reader.skip_bad_rows` = true").await;
     for size in [5, 64, 1 << 20] {
         client.run(&format!("SET store.split_size = {size}")).await;
         for (sql, answer) in [("count(*)", "43"), ("sum(n)", "680")] {
@@ -161,5 +161,5 @@ async fn bad_rows_can_be_skipped_and_are_counted() {
             );
         }
     }
-    client.error("SELECT * FROM table(dfs.`t.csv`(skipInvalidRecords => false))").await;
+    client.error("SELECT * FROM table(dfs.`t.csv`(skipBadRows => false))").await;
 }

@@ -183,8 +183,10 @@ impl Bitmaps {
             .map(|counts| counts.as_ref().map(&mut of_predicate).transpose())
             .collect::<Result<_>>()?;
         // The checksum is verified on reaching the end.
-        io::copy(&mut input.take(1), &mut io::sink()).map_err(damaged)?;
-        Ok(Self { header, bits })
+        match io::copy(&mut input.take(1), &mut io::sink()).map_err(damaged)? {
+            0 => Ok(Self { header, bits }),
+            _ => Err(damaged(io::Error::other("it is longer than its header says"))),
+        }
     }
 }
 

@@ -205,7 +205,7 @@ impl Format {
                     text.header = Header::Skip;
                 }
             }
-            (Self::Text(text), "skipinvalidrecords") => text.skip_invalid = flag()?,
+            (Self::Text(text), "skipbadrows") => text.skip_invalid = flag()?,
             // It is a fact about the file's bytes, like its compression.
             (Self::Text(_) | Self::Json(_), "encoding") => {}
             (Self::Json(json), "alltextmode") => json.all_text = flag()?,
@@ -218,7 +218,7 @@ impl Format {
             }
             (format, _) => {
                 return Err(invalid(format!("type {} has no argument \"{key}\"", format.kind())).hint(match format {
-                    Self::Text(_) => "It takes fieldDelimiter, lineDelimiter, quote, escape, comment, nullValue, encoding, skipInvalidRecords, skipFirstLine and extractHeader.",
+                    Self::Text(_) => "It takes fieldDelimiter, lineDelimiter, quote, escape, comment, nullValue, encoding, skipBadRows, skipFirstLine and extractHeader.",
                     Self::Json(_) => "It takes encoding, allTextMode, readNumbersAsDouble, skipMalformedJSONRecords, escapeAnyChar and nanInf.",
                     Self::Parquet => "It takes none.",
                 }));

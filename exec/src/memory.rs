@@ -14,6 +14,20 @@ pub fn memory_pool(limit: usize) -> Arc<dyn MemoryPool> {
     Arc::new(Pool(FairSpillPool::new(limit)))
 }
 
+/// Whether `reservation` may have `additional` bytes of a `pool` that has refused them. A sort
+/// spills when memory is full, and must merge what it holds to do so. The keys for that merge may
+/// overdraw the pool by half, since they are what lets the rest go.
+pub fn may_overdraw(
+    pool: &dyn MemoryPool,
+    reservation: &MemoryReservation,
+    additional: usize,
+) -> bool {
+    let MemoryLimit::Finite(limit) = pool.memory_limit() else { return false };
+    reservation.consumer().name().starts_with("ExternalSorterMerge")
+        && reservation.size() == 0
+        && pool.reserved().saturating_add(additional) <= limit.saturating_add(limit / 2)
+}
+
 #[derive(Debug)]
 struct Pool(FairSpillPool);
 
@@ -45,11 +59,15 @@ impl MemoryPool for Pool {
     }
 
     fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> Result<()> {
-        self.0.try_grow(reservation, additional).map_err(|refusal| {
+        self.0.try_grow(reservation, additional).or_else(|refusal| {
+            if may_overdraw(self, reservation, additional) {
+                self.0.grow(reservation, additional);
+                return Ok(());
+            }
             // On `ResourcesExhausted` the nested loop join falls back to a spilling path that
             // gives wrong rows for outer and semi joins. Any other kind of error just fails.
             let must_fail = reservation.consumer().name().starts_with("NestedLoopJoin");
-            if must_fail { Error::from(refusal).into() } else { refusal }
+            Err(if must_fail { Error::from(refusal).into() } else { refusal })
         })
     }
 

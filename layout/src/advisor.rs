@@ -98,8 +98,7 @@ fn by_predicates(manifest: &Manifest, telemetry: &Telemetry, block_rows: u64) ->
             && !listed.iter().any(|listed| !listed.active && listed.predicate == *predicate)
     });
     let reason = format!(
-        "The {} predicates that filtered out the most rows; {blocks} blocks allow {most}.",
-        top.len()
+        "The predicates that filtered out the most rows, of which {blocks} blocks allow {most}."
     );
     let benefit = top.iter().map(|(_, worth)| worth).sum();
     let key = SortKey::of_predicates(top.into_iter().map(|(predicate, _)| predicate));

@@ -11,6 +11,7 @@ use datafusion::execution::memory_pool::{
     MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation,
 };
 use datafusion::execution::runtime_env::RuntimeEnv;
+use kiri_exec::may_overdraw;
 
 /// What a sort that spills needs at the least.
 const LEAST_BYTES: usize = 32 << 20;
@@ -63,7 +64,9 @@ impl MemoryPool for Share {
     }
 
     fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> Result<()> {
-        if self.reserved().saturating_add(additional) > self.limit {
+        if self.reserved().saturating_add(additional) > self.limit
+            && !may_overdraw(self, reservation, additional)
+        {
             return resources_err!("background work may take {self}");
         }
         self.pool.try_grow(reservation, additional)?;

@@ -199,14 +199,9 @@ impl Store {
         self.documents().iter().filter_map(path).chain(unsaved).collect()
     }
 
-    /// Reading other people's files is no reason to make a data directory.
     pub fn save(&self) {
         let _saving = self.saving.lock();
-        let has_reason = self.unsaved.lock().values().any(|scans| scans.table.is_some());
-        if self.read_only
-            || self.unsaved.lock().is_empty()
-            || !(has_reason || self.state.path().exists())
-        {
+        if self.read_only {
             return;
         }
         let (unsaved, mut has_new) = (std::mem::take(&mut *self.unsaved.lock()), false);

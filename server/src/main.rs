@@ -21,7 +21,6 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 use kiri_common::Result;
 use tracing_subscriber::EnvFilter;
-use tracing_subscriber::filter::LevelFilter;
 
 use crate::config::{Config, Flags};
 use crate::console::Format;
@@ -82,11 +81,10 @@ fn run(arguments: Arguments) -> Result<ExitCode> {
 }
 
 fn start_logging() {
-    let filter = EnvFilter::builder()
-        .with_env_var("KIRI_LOG")
-        .with_default_directive(LevelFilter::WARN.into());
+    // An unreachable ZooKeeper is the statement's error, and need not fill the log as well.
+    let filter = std::env::var("KIRI_LOG").unwrap_or_else(|_| "warn,zookeeper_client=error".into());
     tracing_subscriber::fmt()
-        .with_env_filter(filter.from_env_lossy())
+        .with_env_filter(EnvFilter::new(filter))
         .with_writer(io::stderr)
         .with_ansi(io::stderr().is_terminal())
         .log_internal_errors(false)

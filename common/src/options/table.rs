@@ -112,7 +112,7 @@ options! {
         "The codec of written Parquet files.";
     PARQUET_PAGE_SIZE: u64 = "store.parquet.page-size", Bytes(1, 1 << 30), "1MB", All,
         "The largest data page of written Parquet files.";
-    TEXT_SKIP_INVALID: bool = "store.text.reader.skip_invalid_records", Bool, "false", All,
+    TEXT_SKIP_INVALID: bool = "store.text.reader.skip_bad_rows", Bool, "false", All,
         "Skips lines with surplus values, broken quotes or invalid UTF-8, and counts them in a notice. A file is then read by one thread.";
     TEXT_ADD_HEADER: bool = "store.text.writer.add_header", Bool, "true", All,
         "Written text files begin with a line of column names.";

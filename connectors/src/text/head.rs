@@ -235,7 +235,9 @@ impl Head {
         let ((first, body), rest) = rows[titles..]
             .split_first()
             .map_or_else(Default::default, |(first, rest)| (first.clone(), rest));
-        let verdict = if detects { judge(&first, rest) } else { Verdict::Header };
+        let is_read = |(row, _): &&(Row, u64)| !format.skip_invalid || row.len() <= first.len();
+        let rest: Vec<_> = rest.iter().filter(is_read).cloned().collect();
+        let verdict = if detects { judge(&first, &rest) } else { Verdict::Header };
         Ok(Self { delimiter, start, titles, first, body, verdict })
     }
 }

@@ -97,7 +97,7 @@ pub(super) fn check_width(record: &Record, width: usize, scratch: &mut String) -
     let message = format!("the record has {} fields, but the header has {width}", record.len());
     Err(Error::new(SqlState::BAD_FILE_FORMAT, message).hint(
         "Quote the values that hold the delimiter, read the lines as they are through columns[0], columns[1] and so on, \
-         or SET `store.text.reader.skip_invalid_records` = true.",
+         or SET `store.text.reader.skip_bad_rows` = true.",
     ))
 }
 

@@ -28,10 +28,10 @@ impl Importer<'_> {
         filters: &[Term],
         output: &[String],
     ) -> Result<LogicalPlan> {
-        let Context { storage, options, activity, .. } = self.context;
+        let Context { storage, writes, options, activity, .. } = self.context;
         let table = match files {
             Some(files) => storage.open_files(reference, files, options, activity)?,
-            None => storage
+            None => writes
                 .open_table(reference, options, activity)?
                 .ok_or_else(|| storage.not_found(reference.workspace, &reference.path))?,
         };
@@ -77,7 +77,7 @@ impl Importer<'_> {
         filters: &[Term],
         output: &[String],
     ) -> Result<LogicalPlan> {
-        let Context { storage, options, activity, .. } = self.context;
+        let Context { storage, writes, options, activity, .. } = self.context;
         let table = storage
             .open_hbase(plugin, path, activity)?
             .ok_or_else(|| storage.no_hbase_table(plugin, path, activity))?;
