@@ -77,7 +77,7 @@ impl Importer<'_> {
         filters: &[Term],
         output: &[String],
     ) -> Result<LogicalPlan> {
-        let Context { storage, writes, options, activity, .. } = self.context;
+        let Context { storage, options, activity, .. } = self.context;
         let table = storage
             .open_hbase(plugin, path, activity)?
             .ok_or_else(|| storage.no_hbase_table(plugin, path, activity))?;
