@@ -9,6 +9,7 @@ mod folders;
 mod hbase;
 mod json;
 mod layouts;
+mod limits;
 mod messy;
 mod options;
 mod parquet;

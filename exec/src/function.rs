@@ -43,7 +43,7 @@ macro_rules! functions {
 }
 
 functions! {
-    Cast = "CAST", TryCast = "TRY_CAST", Clip = "CLIP",
+    Cast = "CAST", TryCast = "TRY_CAST", Clip = "CLIP", Repeat = "REPEAT", PadLength = "PAD_LENGTH",
     Add = "+", Subtract = "-", Multiply = "*", Divide = "/", Modulo = "%", Quotient = "DIV", Power = "POWER",
     Negate = "NEGATE", Abs = "ABS", Round = "ROUND", Trunc = "TRUNC", Ceil = "CEIL", Floor = "FLOOR",
     Sqrt = "SQRT", Ln = "LN", Log10 = "LOG10", Exp = "EXP", Asin = "ASIN", Acos = "ACOS",
@@ -96,6 +96,8 @@ impl Builtin {
         let result = match (*function, args) {
             (F::Cast, [value]) => cast(value, returns, settings),
             (F::TryCast, [value]) => self.try_cast(value),
+            (F::Repeat, [text, count]) => strings::repeat(text, count),
+            (F::PadLength, [text, length]) => strings::pad_length(text, length),
             (F::Clip, [text, length]) => strings::clip(text, length),
             (F::Add | F::Subtract | F::Multiply | F::Divide | F::Modulo | F::Quotient, [a, b]) => {
                 if a.data_type().is_numeric() {

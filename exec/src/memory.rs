@@ -2,16 +2,33 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use datafusion::error::Result;
 use datafusion::execution::memory_pool::{
     FairSpillPool, MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation,
 };
-use kiri_common::Error;
+use kiri_common::{Error, SqlState};
 
 /// A pool of `limit` bytes. Operators that can spill share fairly what the others leave.
 pub fn memory_pool(limit: usize) -> Arc<dyn MemoryPool> {
+    LIMIT.store(limit, Ordering::Relaxed);
     Arc::new(Pool(FairSpillPool::new(limit)))
+}
+
+/// The size of the process's pool, for functions, which cannot reach the pool itself.
+static LIMIT: AtomicUsize = AtomicUsize::new(usize::MAX);
+
+/// Fails unless there can be room for a function's result of so many `bytes`.
+pub(crate) fn check_room(bytes: u64) -> kiri_common::Result<()> {
+    // Arrow counts the bytes of a text in 32 bits.
+    let most = (LIMIT.load(Ordering::Relaxed) / 4).min(1 << 30) as u64;
+    if bytes <= most {
+        return Ok(());
+    }
+    Err(Error::new(SqlState::OUT_OF_MEMORY, "out of memory").detail(format!(
+        "A function would make {bytes} bytes of text at once, and may make {most}."
+    )))
 }
 
 /// Whether `reservation` may have `additional` bytes of a `pool` that has refused them. A sort

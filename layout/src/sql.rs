@@ -113,6 +113,7 @@ fn write(term: &Term) -> Option<(String, bool)> {
                 Some(own) => matches!(
                     own,
                     F::Abs
+                        | F::Repeat
                         | F::Sqrt
                         | F::Ln
                         | F::Exp

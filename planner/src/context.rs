@@ -10,6 +10,7 @@ use kiri_common::{Activity, Options};
 use kiri_connectors::{Storage, Writes};
 use kiri_layout::Layouts;
 
+use crate::Queues;
 use crate::live::Server;
 
 #[derive(Clone)]
@@ -18,6 +19,7 @@ pub struct Context {
     /// The session's temporary tables, and what its transaction has written so far.
     pub writes: Writes,
     pub layouts: Arc<Layouts>,
+    pub queues: Arc<Queues>,
     pub server: Arc<dyn Server>,
     pub runtime: Arc<RuntimeEnv>,
     pub activity: Arc<Activity>,

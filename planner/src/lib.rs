@@ -3,6 +3,7 @@
 //! [`parse`] gives statements. A [`Binder`] resolves a query's names and types into a logical
 //! plan, and [`plan`] optimizes that and makes it physical. [`explain`] describes the result.
 
+mod admit;
 mod bind;
 pub mod catalog;
 mod context;
@@ -15,6 +16,7 @@ pub mod pg_catalog;
 mod physical;
 pub mod syntax;
 
+pub use admit::Queues;
 pub use bind::{Binder, Bound, column_position, column_positions, declared_layout};
 pub use context::{Context, Parameters};
 use datafusion::catalog::TableProvider;

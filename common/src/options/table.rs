@@ -32,6 +32,16 @@ options! {
         "Caps the rows of a query like an outer LIMIT; 0 is no cap. CREATE TABLE AS ignores it.";
     DDL_RESULT_SET: bool = "exec.query.return_result_set_for_ddl", Bool, "true", All,
         "ALTER SYSTEM, ALTER SESSION, USE and CREATE TABLE AS answer with rows, as in Drill, not only with a command tag.";
+    QUEUE_ENABLE: bool = "exec.queue.enable", Bool, "false", All,
+        "Limits how many statements run at once. Only the system's values of the exec.queue options count.";
+    QUEUE_LARGE: u64 = "exec.queue.large", Integer(1, 10_000), "2", All,
+        "How many costly statements may run at once.";
+    QUEUE_SMALL: u64 = "exec.queue.small", Integer(1, 100_000), "4", All,
+        "How many other statements may run at once.";
+    QUEUE_THRESHOLD: u64 = "exec.queue.threshold", Integer(1, MAX), "30000000", All,
+        "The cost, as EXPLAIN shows it, from which a statement is costly.";
+    QUEUE_TIMEOUT: u64 = "exec.queue.timeout_millis", Integer(1, 1 << 40), "300000", All,
+        "A statement that waits longer for its turn fails.";
     SAVE_PROFILE: bool = "exec.query_profile.save", Bool, "true", All,
         "Measures each statement's operators and keeps its profile.";
     PROFILE_CAPACITY: u64 = "exec.query_profile.capacity", Integer(1, 100_000), "1000", All,

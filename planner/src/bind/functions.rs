@@ -129,6 +129,18 @@ impl Binder<'_> {
                 let low = number.expr.clone() & Typed::literal(i64::from(u32::MAX)).expr;
                 self.stock(theirs, vec![Typed::new(low, DataType::Int64)])?
             }
+            ("repeat", [_, _]) => self.builtin(Function::Repeat, converted, TEXT),
+            // Short padding, which is the usual kind, needs no look at the rows.
+            ("lpad" | "rpad", [text, length, ..])
+                if !matches!(length.as_literal(), Some(ScalarValue::Int64(Some(..=256)))) =>
+            {
+                converted[1] = self.builtin(
+                    Function::PadLength,
+                    [text.clone(), length.clone()],
+                    DataType::Int64,
+                );
+                self.stock(theirs, converted)?
+            }
             ("encode", [bytes, format]) => self.encode(bytes, format)?,
             _ => self.stock(theirs, converted)?,
         }))

@@ -201,6 +201,11 @@ pub fn explain_schema(style: ExplainStyle) -> SchemaRef {
     ))
 }
 
+/// The cost that `EXPLAIN` shows for all of `planned`.
+pub(crate) fn cost(planned: &Planned) -> f64 {
+    physical::describe(&Subject::of(planned), &Estimator::new(planned.settings)).cost.total()
+}
+
 /// Describes `planned`. `elapsed` is given if it has been run.
 pub fn explain(
     planned: &Planned,

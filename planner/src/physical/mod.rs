@@ -20,7 +20,7 @@ use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion::prelude::SessionConfig;
-use kiri_common::{Result, options};
+use kiri_common::{Result, Ticket, options};
 use kiri_connectors::{WriteSpec, WriterExec};
 use kiri_exec::{ConcatExec, Settings};
 
@@ -40,6 +40,8 @@ pub struct Planned {
     pub(crate) schema: SchemaRef,
     pub(crate) model: Model,
     pub(crate) settings: Settings,
+    /// Its place among the running statements.
+    pub(crate) ticket: Option<Ticket>,
 }
 
 fn state(context: &Context, optimizes: bool) -> SessionState {
@@ -177,5 +179,6 @@ pub async fn plan(
         schema: Arc::clone(&bound.schema),
         model,
         settings,
+        ticket: None,
     })
 }

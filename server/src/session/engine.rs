@@ -37,6 +37,7 @@ pub struct Engine {
     pub profiles: Arc<Profiles>,
     pub node: Node,
     pub(super) environment: Arc<RuntimeEnv>,
+    pub(super) queues: Arc<kiri_planner::Queues>,
     pub(super) layouts: Arc<Layouts>,
     pub(super) read_only: bool,
     pub users: Users,
@@ -64,6 +65,7 @@ impl Engine {
             runtime.spawn_blocking(move || storage.sweep());
         }
         Ok(Arc::new(Self {
+            queues: Arc::default(),
             layouts: Layouts::open(&storage, &environment, config.read_only),
             storage,
             system,

@@ -337,6 +337,7 @@ impl Session {
         Context {
             storage: Arc::clone(&self.engine.storage),
             writes: self.writes.for_statement(),
+            queues: Arc::clone(&self.engine.queues),
             layouts: Arc::clone(&self.engine.layouts),
             server: Arc::clone(&self.backend) as _,
             runtime: Arc::clone(&self.engine.environment),

@@ -94,7 +94,8 @@ pub(super) async fn execute(
         Statement::RefreshMetadata(table) => block_in_place(|| statistics::refresh(table, context)),
         _ => {
             let bound = capped(bound(statement, parameters, context)?, context)?;
-            let planned = plan(&bound, None, context).await?;
+            let mut planned = plan(&bound, None, context).await?;
+            planned.admit(context).await?;
             let batches = stream::spawn(planned, Arc::clone(&bound.schema), &context.activity)?;
             Ok(Response {
                 tag: Tag::Select,
@@ -133,12 +134,14 @@ async fn run_explain(
         }
         _ => {
             let bound = capped(bound(statement, parameters, context)?, context)?;
-            let (planned, start) = (plan(&bound, None, context).await?, Instant::now());
+            let (mut planned, mut start) = (plan(&bound, None, context).await?, None);
             if runs {
+                planned.admit(context).await?;
+                start = Some(Instant::now());
                 let batches = stream::run(&planned, &context.activity)?;
                 batches.try_for_each(|_| std::future::ready(Ok(()))).await?;
             }
-            explain(&planned, style, runs.then(|| start.elapsed()))?
+            explain(&planned, style, start.map(|start| start.elapsed()))?
         }
     };
     Ok(Response::with_rows("EXPLAIN", Some(rows)))

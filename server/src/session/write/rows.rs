@@ -98,7 +98,8 @@ impl Job {
     }
 
     pub async fn run(self, context: &Context) -> Result<Done> {
-        let (Self { planned, mut draft, write }, activity) = (self, &context.activity);
+        let (Self { mut planned, mut draft, write }, activity) = (self, &context.activity);
+        planned.admit(context).await?;
         let Some(write) = write else {
             let count = delete(&planned, &mut draft, context).await?;
             return Ok(Done {
