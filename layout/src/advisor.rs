@@ -38,6 +38,8 @@ pub(crate) struct Verdict {
     pub best: usize,
     /// Whether to go over to it now.
     acts: bool,
+    /// How many scans it rests on.
+    pub scans: f64,
     pub reason: String,
 }
 
@@ -206,5 +208,5 @@ pub(crate) fn advise(
         ),
         () => (true, candidates[best].reason.clone()),
     };
-    Verdict { candidates, best, acts, reason }
+    Verdict { candidates, best, acts, scans, reason }
 }

@@ -233,7 +233,7 @@ impl Layouts {
         let verdict = advise(manifest, &facts.telemetry, Urge::IfItPays, options);
         let mut rows = Vec::new();
         for (index, candidate) in verdict.candidates.iter().enumerate() {
-            if candidate.is_present && candidate.key == SortKey::None {
+            if candidate.is_present && (candidate.key == SortKey::None || verdict.scans == 0.0) {
                 continue;
             }
             let is_best = index == verdict.best;

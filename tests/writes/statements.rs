@@ -62,6 +62,17 @@ async fn insert_fills_converts_and_checks_columns() {
 }
 
 #[tokio::test]
+async fn a_timestamp_is_rounded_to_its_columns_precision() {
+    let (_server, client) = serving(&[]).await;
+    client
+        .run("CREATE TABLE t (a timestamp(3), b timestamptz(0) DEFAULT '2020-01-01 10:00:00.5Z')")
+        .await;
+    client.run("INSERT INTO t (a) VALUES ('2020-01-01 10:00:00.12351'), (NULL)").await;
+    let rows = ["2020-01-01 10:00:00.124|2020-01-01 10:00:01+00", "NULL|2020-01-01 10:00:01+00"];
+    assert_eq!(client.all("t").await, rows);
+}
+
+#[tokio::test]
 async fn parameters_take_their_columns_types() {
     let (_server, client) = serving(&[]).await;
     client.run("CREATE TABLE t (id bigint, day date, ok boolean)").await;

@@ -15,12 +15,13 @@ pub struct NewColumn {
     pub data_type: DataType,
     pub not_null: bool,
     pub alias: Option<Alias>,
+    pub places: Option<i32>,
     pub default: Option<String>,
 }
 
 impl NewColumn {
     pub fn plain(name: String, data_type: DataType) -> Self {
-        Self { name, data_type, not_null: false, alias: None, default: None }
+        Self { name, data_type, not_null: false, alias: None, places: None, default: None }
     }
 }
 
@@ -117,7 +118,7 @@ impl Manifest {
     /// Leaves the files as they are, to be rewritten.
     pub(super) fn change(&mut self, change: ColumnChange) -> Result<()> {
         match change {
-            ColumnChange::Add(NewColumn { name, data_type, not_null, alias, default }) => {
+            ColumnChange::Add(NewColumn { name, data_type, not_null, alias, places, default }) => {
                 self.check_unused(&name, None)?;
                 let ids = self.columns.iter().map(|column| column.id + 1);
                 let id = ids.fold(self.next_column, u32::max);
@@ -137,6 +138,7 @@ impl Manifest {
                     data_type,
                     not_null,
                     length,
+                    places,
                     alias,
                     default,
                     distribution,

@@ -60,6 +60,9 @@ pub struct StoredColumn {
     /// The most characters that a value may have.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub length: Option<u64>,
+    /// The decimal places to which a timestamp's seconds are rounded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub places: Option<i32>,
     /// The type that a column of text was declared as, where `length` does not say it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) alias: Option<String>,

@@ -155,7 +155,7 @@ fn length(sql: &ast::DataType) -> Option<u64> {
 }
 
 /// The decimal places to which a timestamp type rounds its seconds.
-fn places(sql: &ast::DataType) -> Option<i32> {
+pub(super) fn places(sql: &ast::DataType) -> Option<i32> {
     if let ast::DataType::Timestamp(Some(places @ ..6), _) = sql {
         Some(*places as i32)
     } else {

@@ -9,6 +9,7 @@ use datafusion::logical_expr::{JoinType, LogicalPlan, Values};
 use datafusion::sql::sqlparser::ast::{self, Ident, SetExpr};
 use kiri_common::{Error, Result, SqlState};
 use kiri_connectors::{Manifest, NewColumn, Source, StoredColumn, TableColumn, Target};
+use kiri_exec::Function;
 use kiri_exec::pg_type::Alias;
 use kiri_exec::types::{Family, type_name};
 
@@ -76,15 +77,15 @@ fn filled(mut positions: Vec<usize>, given: usize, is_listed: bool) -> Result<Ve
 }
 
 /// A column's type.
-type Declared<'a> = (&'a DataType, Option<Alias>);
+type Declared<'a> = (&'a DataType, Option<Alias>, Option<i32>);
 
 fn declared(column: &StoredColumn) -> Declared<'_> {
-    (&column.data_type, column.alias())
+    (&column.data_type, column.alias(), column.places)
 }
 
 impl Binder<'_> {
     /// `value` as a column of this name and type would hold it.
-    fn assign(&mut self, value: Typed, name: &str, (to, alias): Declared) -> Result<Typed> {
+    fn assign(&mut self, value: Typed, name: &str, (to, alias, places): Declared) -> Result<Typed> {
         if let Some(alias @ (Alias::Json | Alias::Uuid)) = alias {
             return self.cast_to_alias(value, to, alias);
         }
@@ -93,7 +94,15 @@ impl Binder<'_> {
             || (from.is_number() && wanted.is_number())
             || (from.is_instant() && wanted.is_instant());
         if value.is_open() || is_alike || from == Family::Text || wanted == Family::Text {
-            return self.convert(value, to);
+            let value = self.convert(value, to)?;
+            return Ok(match places {
+                Some(places) => self.builtin(
+                    Function::RoundInstant,
+                    [value, Typed::literal(places)],
+                    to.clone(),
+                ),
+                None => value,
+            });
         }
         let message = format!(
             "column \"{name}\" is of type {} but expression is of type {}",
@@ -127,16 +136,23 @@ impl Binder<'_> {
         let is_serial = sql.to_string().to_ascii_lowercase().contains("serial");
         refuse([(is_serial, "a serial column")]).map_err(at_name)?;
         let (name, data_type) = (folded(name), sql_type::resolve(sql).map_err(at_name)?);
-        let alias = sql_type::alias(sql);
-        self.default_of(&name, (&data_type, alias), default.as_deref()).map_err(at_name)?;
-        Ok(NewColumn { name, data_type, not_null: *not_null, alias, default: default.clone() })
+        let (alias, places) = (sql_type::alias(sql), sql_type::places(sql));
+        self.default_of(&name, (&data_type, alias, places), default.as_deref()).map_err(at_name)?;
+        Ok(NewColumn {
+            name,
+            data_type,
+            not_null: *not_null,
+            alias,
+            places,
+            default: default.clone(),
+        })
     }
 
     /// What the rows that are there get in a column that is added.
     pub fn first_value(&mut self, column: &NewColumn) -> Result<ScalarValue> {
         let value = self.default_of(
             &column.name,
-            (&column.data_type, column.alias),
+            (&column.data_type, column.alias, column.places),
             column.default.as_deref(),
         )?;
         refuse([(
