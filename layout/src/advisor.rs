@@ -38,8 +38,6 @@ pub(crate) struct Verdict {
     pub best: usize,
     /// Whether to go over to it now.
     acts: bool,
-    /// How many scans it rests on.
-    pub scans: f64,
     pub reason: String,
 }
 
@@ -148,8 +146,10 @@ pub(crate) fn advise(
     let telemetry = &telemetry.under(Some(manifest.id), layout.changed);
     let Counts { scans, scanned, filtered } = telemetry.recent;
     let (skipped, has_key) = (telemetry.skipped, layout.key != SortKey::None);
-    let reason =
-        format!("Recent scans skipped {:.0}% of its rows.", 100.0 * skipped / scanned.max(1.0));
+    let mut reason = "The present layout.".to_owned();
+    if scanned > 0.0 {
+        reason += &format!(" Recent scans skipped {:.0}% of its rows.", 100.0 * skipped / scanned);
+    }
     let mut candidates =
         vec![Candidate { key: layout.key.clone(), benefit: skipped, is_present: true, reason }];
     let mut new: Vec<_> = [by_predicates, by_column]
@@ -208,5 +208,5 @@ pub(crate) fn advise(
         ),
         () => (true, candidates[best].reason.clone()),
     };
-    Verdict { candidates, best, acts, scans, reason }
+    Verdict { candidates, best, acts, reason }
 }

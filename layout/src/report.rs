@@ -233,13 +233,11 @@ impl Layouts {
         let verdict = advise(manifest, &facts.telemetry, Urge::IfItPays, options);
         let mut rows = Vec::new();
         for (index, candidate) in verdict.candidates.iter().enumerate() {
-            if candidate.is_present && (candidate.key == SortKey::None || verdict.scans == 0.0) {
+            if candidate.is_present && candidate.key == SortKey::None {
                 continue;
             }
             let is_best = index == verdict.best;
-            let mut reason =
-                [if candidate.is_present { "The present layout. " } else { "" }, &candidate.reason]
-                    .concat();
+            let mut reason = candidate.reason.clone();
             if is_best && verdict.change().is_none() {
                 reason = format!("{reason} {}", verdict.reason);
             }
