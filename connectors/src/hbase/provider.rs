@@ -153,10 +153,7 @@ impl TableProvider for HBaseScan {
 
     /// With or without pushdown, so that the same rows meet the same filters either way.
     fn supports_filters_pushdown(&self, filters: &[&Expr]) -> DataFusionResult<Vec<PushDown>> {
-        let is_plain = |filter: &Expr| !filter.is_volatile() && Term::from_expr(filter).is_ok();
-        let support =
-            |filter: &&Expr| if is_plain(filter) { PushDown::Exact } else { PushDown::Unsupported };
-        Ok(filters.iter().map(support).collect())
+        Ok(crate::scan::pushdown(filters))
     }
 
     async fn scan(

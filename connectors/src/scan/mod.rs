@@ -21,6 +21,7 @@ use kiri_common::{Activity, Error, Result, SqlState};
 use kiri_exec::types::full_type_name;
 use kiri_exec::{Term, serde_type};
 pub use provider::FileScan;
+pub(crate) use provider::pushdown;
 pub use prune::{Bounds, Pruner};
 pub(crate) use run::{compile, read_morsels};
 use serde::{Deserialize, Serialize};

@@ -159,6 +159,15 @@ fn weaken(filter: &Expr, columns: &[ScanColumn]) -> Expr {
     }
 }
 
+/// A scan applies every filter that it can carry, on the threads that read.
+pub(crate) fn pushdown(filters: &[&Expr]) -> Vec<TableProviderFilterPushDown> {
+    let support = |filter: &&Expr| match !filter.is_volatile() && Term::from_expr(filter).is_ok() {
+        true => TableProviderFilterPushDown::Exact,
+        false => TableProviderFilterPushDown::Unsupported,
+    };
+    filters.iter().map(support).collect()
+}
+
 #[async_trait]
 impl TableProvider for FileScan {
     fn schema(&self) -> SchemaRef {
@@ -169,17 +178,11 @@ impl TableProvider for FileScan {
         TableType::Base
     }
 
-    /// The scan applies every filter that it can carry, on the threads that read.
     fn supports_filters_pushdown(
         &self,
         filters: &[&Expr],
     ) -> DataFusionResult<Vec<TableProviderFilterPushDown>> {
-        let support =
-            |filter: &&Expr| match !filter.is_volatile() && Term::from_expr(filter).is_ok() {
-                true => TableProviderFilterPushDown::Exact,
-                false => TableProviderFilterPushDown::Unsupported,
-            };
-        Ok(filters.iter().map(support).collect())
+        Ok(pushdown(filters))
     }
 
     async fn scan(

@@ -86,10 +86,8 @@ struct Listing {
 /// An OID that depends on nothing but the name, so that it is the same in every process and after
 /// every restart. It is a 64-bit FNV-1a hash, and fits the signed integers of some drivers.
 pub fn oid_for(name: &[&str]) -> i64 {
-    let bytes = name.iter().flat_map(|part| part.bytes().chain([0]));
-    let hash = bytes.fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| {
-        (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
-    });
+    let bytes: Vec<_> = name.iter().flat_map(|part| part.bytes().chain([0])).collect();
+    let hash = kiri_connectors::stable_hash(0, &bytes);
     FIRST_USER_OID + (hash % 2_000_000_011) as i64
 }
 
