@@ -156,7 +156,7 @@ async fn skipping_drops_the_bad_records_alone_and_counts_them() {
             assert_eq!(client.all("`t.json`").await, ["1", "2", "3"], "{size} {contents}");
             let notices = client.notices();
             assert!(
-                notices.iter().any(|text| text.ends_with("2 in all")),
+                notices.iter().any(|text| text.starts_with("skipped 2 invalid record(s)")),
                 "{contents} {notices:?}"
             );
         }
@@ -188,7 +188,6 @@ async fn a_value_past_the_sample_is_never_bent_or_dropped() {
 #[tokio::test]
 async fn bad_input_names_the_file_and_the_line() {
     let (server, client) = serving(&[]).await;
-    let deep = format!("{{a: {}", "[".repeat(100_000));
     for bad in [
         "{a: oops}",
         "{a: 01}",
@@ -199,7 +198,6 @@ async fn bad_input_names_the_file_and_the_line() {
         "{a: [1, 2",
         "/* open",
         "5",
-        &deep,
     ] {
         server.write("t.json", format!("{{a: 1}}\n\n{bad}"));
         client.fails("SELECT * FROM `t.json`", "22P04", "\"/t.json\", line 3").await;

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Error, Result, SqlState};
+use crate::{Error, Result, SkippedRows, SqlState};
 
 /// Carries a request to stop down to the operators, and progress and notices back up.
 #[derive(Debug, Default)]
@@ -17,6 +17,7 @@ pub struct Activity {
     bytes_planned: AtomicU64,
     bytes_read: AtomicU64,
     notices: Mutex<Vec<Error>>,
+    skipped: Mutex<SkippedRows>,
     /// Its type belongs to a higher layer. It is held weakly, since it holds this.
     profile: Mutex<Option<Weak<dyn Any + Send + Sync>>>,
 }
@@ -72,6 +73,21 @@ impl Activity {
         if notices.iter().all(|queued| queued.message() != notice.message()) {
             notices.push(notice);
         }
+    }
+
+    /// Adds to the bad rows that scans have passed over, here or on another node.
+    pub fn add_skipped(&self, rows: SkippedRows) {
+        self.skipped.lock().merge(rows);
+    }
+
+    /// Those that are not yet reported.
+    pub fn take_skipped(&self) -> SkippedRows {
+        std::mem::take(&mut self.skipped.lock())
+    }
+
+    /// Makes one notice of the skipped rows, once the statement's scans are over.
+    pub fn report_skipped(&self) {
+        self.take_skipped().notice().into_iter().for_each(|notice| self.notice(notice));
     }
 
     pub fn take_notices(&self) -> Vec<Error> {

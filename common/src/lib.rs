@@ -7,6 +7,7 @@ pub mod encoding;
 mod error;
 pub mod options;
 mod queue;
+mod skipped;
 mod sqlstate;
 mod state;
 mod words;
@@ -16,6 +17,7 @@ pub use document::{Document, decode_document, encode_document, replace_file, syn
 pub use error::{Error, Result};
 pub use options::Options;
 pub use queue::{Queue, Ticket};
+pub use skipped::SkippedRows;
 pub use sqlstate::SqlState;
 pub use state::StateDir;
 pub use words::{nearest, parse_byte_size, same_name};

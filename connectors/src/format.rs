@@ -26,12 +26,16 @@ pub struct TextFormat {
     /// Whether records that cannot be read are passed over.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub skip_invalid: bool,
+    /// Whether tabs for a delimiter would mean a dump of MySQL's or PostgreSQL's.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub may_be_dump: bool,
 }
 
 /// The bytes that give a text file its structure, all ASCII.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 pub struct Dialect {
     pub delimiter: u8,
+    /// Or [`Dialect::NONE`].
     pub quote: u8,
     pub escape: u8,
     pub comment: Option<u8>,
@@ -68,11 +72,41 @@ impl TextFormat {
             Dialect { delimiter, quote: b'"', escape: b'"', comment: None, terminator: b'\r' };
         Self {
             dialect,
-            detect_delimiter: header == Header::Detect,
+            detect_delimiter: true,
             header,
             null_value: None,
             skip_invalid: false,
+            may_be_dump: false,
         }
+    }
+
+    /// The format of a file that turns out to have this delimiter.
+    pub fn parted_by(&self, delimiter: u8) -> Self {
+        let mut dialect = Dialect { delimiter, ..self.dialect };
+        if self.may_be_dump && delimiter == b'\t' {
+            (dialect.quote, dialect.escape) = (Dialect::NONE, b'\\');
+        }
+        // MySQL leaves a CR inside a value as it is.
+        if dialect.is_dump() && dialect.terminator == b'\r' {
+            dialect.terminator = b'\n';
+        }
+        Self { dialect, ..self.clone() }
+    }
+}
+
+impl Dialect {
+    /// For no quote or no escape: a byte that UTF-8 never holds.
+    pub const NONE: u8 = 0xff;
+
+    /// Whether there are escapes and no quotes, as in the dumps of MySQL and PostgreSQL.
+    #[inline]
+    pub fn is_dump(&self) -> bool {
+        self.quote == Self::NONE && self.escape != Self::NONE
+    }
+
+    pub fn may_be_parted_by(&self, byte: u8) -> bool {
+        let taken = [self.quote, self.escape, self.terminator, b'\r', b'\n'];
+        byte.is_ascii() && !taken.contains(&byte) && self.comment != Some(byte)
     }
 }
 
@@ -148,7 +182,9 @@ impl Format {
         {
             format.set(key, value)?;
         }
-        if let Self::Text(TextFormat { dialect, .. }) = &mut format {
+        if let Self::Text(TextFormat { dialect, null_value, may_be_dump, .. }) = &mut format {
+            *may_be_dump = null_value.as_deref() == Some("\\N")
+                && !["quote", "escape"].iter().any(|key| arguments.contains_key(*key));
             if !arguments.contains_key("escape") {
                 dialect.escape = dialect.quote;
             }
@@ -157,10 +193,12 @@ impl Format {
             if clash(dialect.delimiter, &special[1..])
                 || clash(dialect.quote, &special[2..])
                 || clash(dialect.escape, &[dialect.delimiter, dialect.terminator, b'\n'])
-                || dialect.comment.is_some_and(|comment| clash(comment, &special))
+                || dialect
+                    .comment
+                    .is_some_and(|comment| clash(comment, &special) || comment == dialect.escape)
             {
                 return Err(invalid(
-                    "the field delimiter, line delimiter, quote and comment must differ",
+                    "the field delimiter, line delimiter, quote, escape and comment must differ",
                 ));
             }
         }
@@ -190,6 +228,7 @@ impl Format {
             }
             (Self::Text(_), "linedelimiter") if matches!(unescaped.as_str(), "\n" | "\r\n") => {}
             (Self::Text(text), "linedelimiter") => text.dialect.terminator = byte()?,
+            (Self::Text(text), "quote") if value.is_empty() => text.dialect.quote = Dialect::NONE,
             (Self::Text(text), "quote") => text.dialect.quote = byte()?,
             (Self::Text(text), "escape") => text.dialect.escape = byte()?,
             (Self::Text(text), "comment") => {

@@ -45,7 +45,7 @@ pub use concat::ConcatExec;
 pub use function::{Builtin, Function};
 pub use interrupt::{Checkpoint, activity_of, make_interruptible, sleep, unguarded};
 pub use lenient::{conjunction_mask, make_lenient};
-pub use memory::{may_overdraw, memory_pool};
+pub use memory::{may_overdraw, memory_limit, memory_pool};
 pub use row_function::RowFunction;
 pub use settings::Settings;
 pub use sliding::sliding;

@@ -19,6 +19,11 @@ pub fn memory_pool(limit: usize) -> Arc<dyn MemoryPool> {
 /// The size of the process's pool, for functions, which cannot reach the pool itself.
 static LIMIT: AtomicUsize = AtomicUsize::new(usize::MAX);
 
+/// What the statements of this process may hold together.
+pub fn memory_limit() -> usize {
+    LIMIT.load(Ordering::Relaxed)
+}
+
 /// Fails unless there can be room for a function's result of so many `bytes`.
 pub(crate) fn check_room(bytes: u64) -> kiri_common::Result<()> {
     // Arrow counts the bytes of a text in 32 bits.

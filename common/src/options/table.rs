@@ -91,6 +91,8 @@ options! {
         "The format that CREATE TABLE AS writes.";
     INFERENCE_SIZE: u64 = "store.inference_size", Bytes(1, MAX), "64MB", All,
         "Text and JSON tables up to this size are read whole to find their columns and types; larger ones are sampled.";
+    MAX_DECOMPRESSED_SIZE: u64 = "store.max_decompressed_size", Bytes(1, MAX), "100GB", All,
+        "The most that one compressed text or JSON file may hold.";
     SPLIT_SIZE: u64 = "store.split_size", Bytes(1, 1 << 28), "1MB", All,
         "How much of a text file one thread reads at a time.";
     HASH_DISTRIBUTE: bool = "store.partition.hash_distribute", Bool, "false", All,

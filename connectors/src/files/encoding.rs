@@ -4,9 +4,9 @@ use std::io::{self, BufRead, Read};
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
-use kiri_common::{Error, Result, SqlState};
+use kiri_common::{Error, Options, Result, SqlState, options};
 
-use super::{DataFile, FileReader};
+use super::{DataFile, FileReader, Guard, Seal};
 use crate::Storage;
 use crate::cache::Cached;
 
@@ -40,40 +40,54 @@ fn named(label: &str) -> Result<&'static Encoding> {
     })
 }
 
-/// The encoding that a file's first bytes give away, if they do.
-struct Marked(Option<&'static Encoding>);
+/// What a first look at a file shows.
+struct Glance {
+    /// The encoding that its first bytes give away, if they do.
+    marked: Option<&'static Encoding>,
+    seal: Seal,
+}
 
-impl Cached for Marked {
+impl Cached for Glance {
     fn bytes(&self) -> usize {
         0
     }
 }
 
+fn marked(start: &[u8]) -> Option<&'static Encoding> {
+    match start {
+        // UTF-32, which begins like UTF-16, is left to be refused.
+        [0xff, 0xfe, 0, 0] => None,
+        // No text begins with a zero byte beside a letter, unless it is UTF-16.
+        [1..0x80, 0, ..] => Some(UTF_16LE).filter(|_| start.get(2..) != Some(&[0, 0])),
+        [0, 1..0x80, ..] => Some(UTF_16BE),
+        _ => Encoding::for_bom(start).map(|(encoding, _)| encoding),
+    }
+}
+
 impl Storage {
-    /// The encoding of a text or JSON file, or `None` for UTF-8. A byte order mark beats `declared`.
-    pub(crate) fn encoding_of(
+    /// Settles the encoding and the guard of a text or JSON file. A byte order mark beats `declared`.
+    pub(crate) fn prepare_text(
         &self,
-        file: &DataFile,
+        file: &mut DataFile,
         declared: Option<&String>,
-    ) -> Result<Option<&'static Encoding>> {
+        options: &Options,
+    ) -> Result<()> {
         let declared = declared.map(|label| named(label)).transpose()?;
-        let marked = self.cache.get(file, String::new(), || {
+        file.guard.seal = Seal::Open;
+        let glance = self.cache.get(file, String::new(), || {
             let (reader, mut start) = (FileReader::open(self, file)?, Vec::new());
+            let seal = reader.seal();
             reader
                 .content(0)?
                 .take(4)
                 .read_to_end(&mut start)
                 .map_err(|error| reader.unreadable(&error))?;
-            Ok(Marked(match start[..] {
-                // UTF-32, which begins like UTF-16, is left to be refused.
-                [0xff, 0xfe, 0, 0] => None,
-                // No text begins with a zero byte beside a letter, unless it is UTF-16.
-                [1..0x80, 0, ..] => Some(UTF_16LE).filter(|_| start.get(2..) != Some(&[0, 0])),
-                [0, 1..0x80, ..] => Some(UTF_16BE),
-                _ => Encoding::for_bom(&start).map(|(encoding, _)| encoding),
-            }))
+            Ok(Glance { marked: marked(&start), seal })
         })?;
-        Ok(marked.0.or(declared).filter(|encoding| *encoding != UTF_8))
+        let most_bytes = file.compression().map(|_| options.number(options::MAX_DECOMPRESSED_SIZE));
+        file.guard = Guard { seal: glance.seal, most_bytes };
+        file.encoding = glance.marked.or(declared).filter(|encoding| *encoding != UTF_8);
+        Ok(())
     }
 }
 

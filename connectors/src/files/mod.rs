@@ -1,8 +1,10 @@
 //! Finding files and reading their bytes, whatever their format.
 
 mod encoding;
+mod guard;
 mod listing;
 mod reader;
+mod skips;
 mod window;
 mod workspace;
 
@@ -11,9 +13,11 @@ use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
+pub use guard::{Guard, Seal, max_record_bytes};
 pub use listing::{Entry, Found, Sight, is_glob, is_hidden};
 pub use reader::{Compression, FileReader};
 use serde::{Deserialize, Serialize};
+pub use skips::Skips;
 pub use window::Window;
 pub use workspace::{Place, Workspace};
 
@@ -29,6 +33,7 @@ pub struct DataFile {
     pub identity: Identity,
     /// Of text that is not UTF-8.
     pub encoding: Option<&'static encoding_rs::Encoding>,
+    pub guard: Guard,
 }
 
 impl DataFile {

@@ -15,7 +15,7 @@ use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
 
 use super::encoding::Transcoder;
-use super::{DataFile, Identity};
+use super::{DataFile, Identity, Seal};
 use crate::Storage;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -117,6 +117,11 @@ impl FileReader {
         self.0.file.identity.size
     }
 
+    pub(super) fn seal(&self) -> Seal {
+        let Payload::Local(handle) = &self.0.bytes else { return Seal::None };
+        Seal::of(handle, self.size()).unwrap_or_default()
+    }
+
     /// What the calling thread has read from all files so far.
     pub fn bytes_read() -> u64 {
         BYTES_READ.get()
@@ -125,7 +130,13 @@ impl FileReader {
     fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> Result<()> {
         BYTES_READ.set(BYTES_READ.get() + buffer.len() as u64);
         let read = match &self.0.bytes {
-            Payload::Local(handle) => handle.read_exact_at(buffer, offset),
+            Payload::Local(handle) => {
+                let read = handle.read_exact_at(buffer, offset);
+                if self.file().is_intact(handle).is_ok_and(|is_intact| !is_intact) {
+                    return Err(changed(self.file()));
+                }
+                read
+            }
             Payload::Remote(store, path) => {
                 let range = offset..offset + buffer.len() as u64;
                 let options = GetOptions { range: Some(range.into()), ..GetOptions::default() };

@@ -5,12 +5,8 @@ use std::io::Read;
 
 use kiri_common::{Error, Result, SqlState};
 
-use super::FileReader;
 use super::encoding::advice;
-
-/// Positions within a window are 32 bits wide, and an unclosed quote must not pull a whole
-/// file into memory.
-const MAX_RECORD_BYTES: usize = 1 << 28;
+use super::{FileReader, max_record_bytes};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
@@ -66,21 +62,30 @@ impl Window {
     /// Reads `more` bytes, or as many as are held already if that is more, so that a long
     /// record is parsed only a few times. The content is made to end with a line feed.
     pub fn extend(&mut self, more: usize) -> Result<()> {
-        let held = self.end - self.start;
+        self.extend_record(0, more)
+    }
+
+    /// [`Self::extend`], where the bytes before `from` are not part of the unfinished record.
+    pub fn extend_record(&mut self, from: usize, more: usize) -> Result<()> {
+        let (held, most) = (self.end - self.start, max_record_bytes());
+        let record = held.saturating_sub(from);
         if self.finished {
             return Ok(());
         }
-        if held > MAX_RECORD_BYTES {
+        // An unclosed quote must not pull a whole file into memory.
+        if record > most {
             let error = Error::new(
                 SqlState::PROGRAM_LIMIT_EXCEEDED,
-                format!("a record is longer than {} MB", MAX_RECORD_BYTES >> 20),
+                format!("a record is longer than {} MB", most >> 20),
             );
-            return Err(self
-                .blame(0, error.hint("Look there for a quote or bracket that is never closed.")));
+            return Err(self.blame(
+                from,
+                error.hint("Look there for a quote or bracket that is never closed."),
+            ));
         }
         self.buffer.copy_within(self.start..self.end, 0);
         (self.start, self.end) = (0, held);
-        let target = held + more.max(held).max(1);
+        let target = held + more.max(record.min(most + 1 - record)).max(1);
         if self.buffer.len() <= target {
             self.buffer.resize(target + 1, 0);
         }
@@ -92,6 +97,7 @@ impl Window {
             self.end += read;
             self.finished = read == 0;
         }
+        self.reader.file().check_content_size(self.offset + self.end as u64)?;
         if self.finished {
             self.buffer[self.end] = b'\n';
             self.end += 1;

@@ -176,6 +176,7 @@ impl Storage {
             elsewhere: Arc::default(),
             identity: Identity::from(metadata),
             encoding: None,
+            guard: Default::default(),
         }
     }
 }

@@ -11,7 +11,7 @@ use crate::Storage;
 use crate::cache::Cached;
 use crate::files::FileReader;
 use crate::format::{Format, JsonFormat};
-use crate::table::{Columns, Sampling, TableFile};
+use crate::table::{Columns, MAX_COLUMNS, Sampling, TableFile, check_column_count};
 use crate::text::survives_as_double;
 
 /// What the values at one place have been so far.
@@ -23,8 +23,10 @@ enum Shape {
     SmallInteger,
     Scalar(DataType),
     Array(Box<Shape>),
-    Object(IndexMap<String, Shape>),
+    Object(Members),
 }
+
+type Members = IndexMap<String, Shape>;
 
 const TEXT: Shape = Shape::Scalar(types::TEXT);
 pub(super) const HUGE_INTEGER: DataType = DataType::Decimal128(38, 0);
@@ -68,12 +70,20 @@ fn is_double(text: &str) -> bool {
 /// Whether a scalar loses nothing as `data_type`.
 pub(super) fn fits(value: Value, data_type: &DataType, format: &JsonFormat) -> bool {
     let mut shape = Shape::Scalar(data_type.clone());
-    shape.merge(&scalar_shape(value, format));
+    shape.merge(&scalar_shape(value, format), &mut 0);
     shape == Shape::Scalar(data_type.clone())
 }
 
+/// The place of `key` among `members`, which is usually its `position` in its object.
+fn place(members: &Members, position: usize, key: &str) -> Option<usize> {
+    let is_usual = members.get_index(position).is_some_and(|(known, _)| known == key);
+    is_usual.then_some(position).or_else(|| members.get_index_of(key))
+}
+
+/// In these methods `keys` counts the keys of all of a table's nested objects. An object that would
+/// take it past the limit is using data for keys, as in `{"2025-01-01": 5}`, and becomes text.
 impl Shape {
-    fn add(&mut self, value: Value, format: &JsonFormat) {
+    fn add(&mut self, value: Value, format: &JsonFormat, keys: &mut usize) {
         match (&mut *self, value.kind()) {
             (Self::Null, Kind::Array | Kind::Object) => {
                 *self = if value.kind() == Kind::Array {
@@ -81,46 +91,75 @@ impl Shape {
                 } else {
                     Self::Object(IndexMap::new())
                 };
-                self.add(value, format);
+                self.add(value, format, keys);
             }
             (Self::Array(element), Kind::Array) => {
-                value.items().for_each(|item| element.add(item, format))
+                value.items().for_each(|item| element.add(item, format, keys))
             }
-            (Self::Object(members), Kind::Object) => {
-                for (position, (key, member)) in value.members().enumerate() {
-                    let usual = members
-                        .get_index(position)
-                        .filter(|(known, _)| *known == key)
-                        .map(|_| position);
-                    let index = usual
-                        .or_else(|| members.get_index_of(key))
-                        .unwrap_or_else(|| members.insert_full(key.to_owned(), Self::Null).0);
-                    members[index].add(member, format);
+            (Self::Object(_), Kind::Object) => {
+                for (position, (key, value)) in value.members().enumerate() {
+                    let Some(member) = self.member(position, key, keys) else { break };
+                    member.add(value, format, keys);
                 }
             }
-            (_, Kind::Array | Kind::Object) => *self = TEXT,
-            _ => self.merge(&scalar_shape(value, format)),
+            (_, Kind::Array | Kind::Object) => self.make_text(keys),
+            _ => self.merge(&scalar_shape(value, format), keys),
         }
     }
 
-    fn merge(&mut self, other: &Self) {
+    fn member(&mut self, position: usize, key: &str, keys: &mut usize) -> Option<&mut Self> {
+        let Self::Object(members) = self else { return None };
+        let known = place(members, position, key);
+        if known.is_none() && *keys >= MAX_COLUMNS {
+            self.make_text(keys);
+        }
+        let Self::Object(members) = self else { return None };
+        *keys += usize::from(known.is_none());
+        let index = known.unwrap_or_else(|| members.insert_full(key.to_owned(), Self::Null).0);
+        Some(&mut members[index])
+    }
+
+    fn make_text(&mut self, keys: &mut usize) {
+        *keys -= std::mem::replace(self, TEXT).keys();
+    }
+
+    fn keys(&self) -> usize {
+        match self {
+            Self::Array(element) => element.keys(),
+            Self::Object(members) => members.values().map(|member| 1 + member.keys()).sum(),
+            _ => 0,
+        }
+    }
+
+    fn merge(&mut self, other: &Self, keys: &mut usize) {
         let is_number = |data_type: &DataType| data_type.is_numeric();
         match (&mut *self, other) {
             (_, Self::Null) | (Self::SmallInteger, Self::SmallInteger) => {}
             (Self::Scalar(a), Self::Scalar(b)) if a == b => {}
             (Self::Scalar(a), Self::SmallInteger) if is_number(a) => {}
             (Self::SmallInteger, Self::Scalar(b)) if is_number(b) => *self = other.clone(),
+            (Self::Null, Self::Array(_)) => {
+                *self = Self::Array(Box::default());
+                self.merge(other, keys);
+            }
+            (Self::Null, Self::Object(_)) => {
+                *self = Self::Object(IndexMap::new());
+                self.merge(other, keys);
+            }
             (Self::Null, _) => *self = other.clone(),
             (Self::Scalar(a), Self::Scalar(b))
                 if types::digits(a).is_some() && types::digits(b).is_some() =>
             {
                 *a = types::common_type(a, b).unwrap_or(types::TEXT);
             }
-            (Self::Array(a), Self::Array(b)) => a.merge(b),
-            (Self::Object(a), Self::Object(b)) => {
-                b.iter().for_each(|(key, member)| a.entry(key.clone()).or_default().merge(member))
+            (Self::Array(a), Self::Array(b)) => a.merge(b, keys),
+            (Self::Object(_), Self::Object(members)) => {
+                for (position, (key, other)) in members.iter().enumerate() {
+                    let Some(member) = self.member(position, key, keys) else { break };
+                    member.merge(other, keys);
+                }
             }
-            _ => *self = TEXT,
+            _ => self.make_text(keys),
         }
     }
 
@@ -140,22 +179,24 @@ impl Shape {
         size_of::<Self>()
             + match self {
                 Self::Array(element) => element.bytes(),
-                Self::Object(members) => {
-                    members.iter().map(|(key, member)| key.len() + 40 + member.bytes()).sum()
-                }
+                Self::Object(members) => bytes(members),
                 _ => 0,
             }
     }
 }
 
+fn bytes(members: &Members) -> usize {
+    members.iter().map(|(key, member)| key.len() + 40 + member.bytes()).sum()
+}
+
 struct Survey {
-    shape: Shape,
+    columns: Members,
     complete: bool,
 }
 
 impl Cached for Survey {
     fn bytes(&self) -> usize {
-        self.shape.bytes()
+        bytes(&self.columns)
     }
 }
 
@@ -165,15 +206,24 @@ fn survey(
     budget: u64,
     activity: &Activity,
 ) -> Result<Survey> {
-    let (mut records, mut shape) = (Records::new(reader, format, 1 << 16)?, Shape::Null);
-    while !records.is_finished() && (records.window.offset() < budget || shape == Shape::Null) {
+    let mut records = Records::new(reader, format, 1 << 16)?;
+    let (mut columns, mut keys, mut count) = (Members::new(), 0, 0);
+    while !records.is_finished() && (records.window.offset() < budget || count == 0) {
         activity.check()?;
-        records.read(|record| {
-            shape.add(record, &format);
-            Ok(())
+        count += records.read(|record| {
+            for (position, (key, value)) in record.members().enumerate() {
+                let index = place(&columns, position, key)
+                    .unwrap_or_else(|| columns.insert_full(key.to_owned(), Shape::Null).0);
+                if columns.len() > MAX_COLUMNS {
+                    return Ok(false);
+                }
+                columns[index].add(value, &format, &mut keys);
+            }
+            Ok(true)
         })?;
+        check_column_count(columns.len(), &reader.file().path)?;
     }
-    Ok(Survey { shape, complete: records.is_finished() })
+    Ok(Survey { columns, complete: records.is_finished() })
 }
 
 /// The keys of all records, in the order in which they first appear.
@@ -183,18 +233,20 @@ pub fn describe(
     sampling: Sampling,
     activity: &Activity,
 ) -> Result<Columns> {
-    let (mut shape, mut complete) = (Shape::Null, true);
+    let (mut columns, mut keys, mut complete) = (Members::new(), 0, true);
     for TableFile { file, format, .. } in files.iter().map(|file| &**file) {
         let Format::Json(format) = format else { continue };
         let budget = sampling.budget(file);
         let load = || survey(&FileReader::open(storage, file)?, *format, budget, activity);
         let survey = storage.cache.get(file, format!("{format:?} {budget}"), load)?;
-        shape.merge(&survey.shape);
+        for (key, shape) in &survey.columns {
+            columns.entry(key.clone()).or_default().merge(shape, &mut keys);
+        }
+        check_column_count(columns.len(), &file.path)?;
         complete &= survey.complete;
     }
-    let Shape::Object(members) = shape else { return Ok(Columns::default()) };
     Ok(Columns {
-        types: members.into_iter().map(|(key, member)| (key, member.data_type())).collect(),
+        types: columns.into_iter().map(|(key, member)| (key, member.data_type())).collect(),
         sampled: !complete,
     })
 }

@@ -4,13 +4,14 @@ use super::tape::{Kind, Node, Tape};
 use crate::format::JsonFormat;
 
 /// Arrow, Parquet and this parser all recurse over nested values.
-const MAX_DEPTH: usize = 128;
+pub const MAX_DEPTH: usize = 128;
 
 pub enum Failure {
     /// The text ended first. There may be more of it.
     Incomplete,
     /// What is wrong at the parser's position.
     Invalid(String),
+    TooDeep,
 }
 
 type Parsed<T = ()> = Result<T, Failure>;
@@ -44,7 +45,7 @@ impl Parser<'_> {
                 [b' ' | b'\n' | b'\r' | b'\t', ..] => 1,
                 [] | [b'/'] => return Err(Failure::Incomplete),
                 [b'/', b'/', ..] => {
-                    memchr::memchr(b'\n', self.rest()).ok_or(Failure::Incomplete)?
+                    memchr::memchr2(b'\n', b'\r', self.rest()).ok_or(Failure::Incomplete)?
                 }
                 [b'/', b'*', ..] => {
                     memchr::memmem::find(&self.rest()[2..], b"*/").ok_or(Failure::Incomplete)? + 4
@@ -98,7 +99,7 @@ impl Parser<'_> {
 
     fn container(&mut self, kind: Kind, close: u8, tape: &mut Tape, depth: usize) -> Parsed {
         if depth >= MAX_DEPTH {
-            return Err(Failure::Invalid(format!("values are nested more than {MAX_DEPTH} deep")));
+            return Err(Failure::TooDeep);
         }
         let index = tape.nodes.len();
         tape.nodes.push(Node { kind, start: 0, end: 0 });

@@ -1,5 +1,6 @@
 //! Builds a scan's columns from JSON records.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use arrow::array::{
@@ -15,10 +16,10 @@ use kiri_exec::{Settings, cast, types};
 use super::infer::{as_double, fits};
 use super::records::Records;
 use super::tape::{Kind, Value};
-use crate::files::FileReader;
+use crate::files::{FileReader, max_record_bytes};
 use crate::format::JsonFormat;
 use crate::scan::{Chunk, Chunks, RAISE_INFERENCE_SIZE, Request, misfit};
-use crate::table::Source;
+use crate::table::{BATCH_VALUES, Source};
 
 pub fn read(reader: &FileReader, format: JsonFormat, request: &Request) -> Result<Chunks> {
     let mut records = Records::new(reader, format, request.block_size)?;
@@ -27,18 +28,17 @@ pub fn read(reader: &FileReader, format: JsonFormat, request: &Request) -> Resul
         _ => None,
     });
     let mut row = Members::new("", fields, request.every_column);
-    let (rules, activity) =
-        (Rules { format, sampled: request.sampled }, Arc::clone(&request.activity));
+    let rules = Rules { format, sampled: request.sampled, absent: Cell::new(0) };
+    let activity = Arc::clone(&request.activity);
     let mut block = move |records: &mut Records| {
-        let rows = records.read(|record| row.append(Some(record), &rules))?;
+        let mut absent = 0;
+        let rows = records.read(|record| {
+            row.append(Some(record), &rules)?;
+            absent += rules.absent.take();
+            Ok(absent < BATCH_VALUES)
+        })?;
         let reader = &records.window.reader;
-        if let (true, Some((count, first))) = (records.is_finished(), records.skipped) {
-            let notice = Error::new(
-                SqlState::SUCCESSFUL_COMPLETION,
-                format!("skipped an invalid JSON record, {count} in all"),
-            );
-            activity.notice(reader.blame(first, notice).message());
-        }
+        records.skipped.iter().for_each(|skipped| skipped.report(reader.file(), &activity));
         let columns = row
             .finish()
             .map_err(|error| error.context(format_args!("file \"/{}\"", reader.file().path)))?;
@@ -51,6 +51,23 @@ struct Rules {
     format: JsonFormat,
     /// Whether the types come from a sample, so that a value may not fit.
     sampled: bool,
+    /// The keys that the objects of the current record lack. Each takes room in a batch and none
+    /// in the file, so the size of a block does not bound them.
+    absent: Cell<usize>,
+}
+
+impl Rules {
+    fn count_absent(&self, more: usize) -> Result<()> {
+        // A NULL among texts takes this much.
+        const BYTES: usize = 16;
+        self.absent.set(self.absent.get() + more);
+        if self.absent.get() <= BATCH_VALUES || self.absent.get() * BYTES <= max_record_bytes() {
+            return Ok(());
+        }
+        let message =
+            "a record is too large once each of its objects has the keys of all the others";
+        Err(Error::new(SqlState::PROGRAM_LIMIT_EXCEEDED, message))
+    }
 }
 
 /// The builders of an object's members.
@@ -79,7 +96,7 @@ impl Members {
             many.resize(self.builders.len(), None);
             &mut many
         });
-        let mut next = 0;
+        let (mut next, mut absent) = (0, values.len());
         for (key, value) in object.iter().flat_map(|object| object.members()) {
             let found = match self.builders.len() {
                 _ if self.builders.get_index(next).is_some_and(|(name, _)| name == key) => {
@@ -89,7 +106,10 @@ impl Members {
                 _ => self.builders.get_index_of(key),
             };
             match found {
-                Some(index) => (values[index], next) = (Some(value), index + 1),
+                Some(index) => {
+                    absent -= usize::from(values[index].replace(value).is_none());
+                    next = index + 1;
+                }
                 None if self.whole && rules.sampled => {
                     let message = format!(
                         "key \"{key}\" is not among the columns found in a sample of the table"
@@ -100,6 +120,7 @@ impl Members {
                 None => {}
             }
         }
+        rules.count_absent(absent)?;
         self.builders
             .values_mut()
             .zip(values)
@@ -131,9 +152,9 @@ enum Values {
 impl Builder {
     fn new(path: String, data_type: &DataType) -> Self {
         let values = match data_type {
-            DataType::Boolean => Values::Boolean(BooleanBuilder::new()),
-            DataType::Int64 => Values::Integer(Int64Builder::new()),
-            DataType::Float64 => Values::Double(Float64Builder::new()),
+            DataType::Boolean => Values::Boolean(BooleanBuilder::with_capacity(0)),
+            DataType::Int64 => Values::Integer(Int64Builder::with_capacity(0)),
+            DataType::Float64 => Values::Double(Float64Builder::with_capacity(0)),
             DataType::List(element) => Values::Array(
                 Box::new(Self::new(format!("{path}[]"), element.data_type())),
                 Vec::new(),
@@ -146,7 +167,7 @@ impl Builder {
                     NullBufferBuilder::new(0),
                 )
             }
-            _ => Values::Text(StringViewBuilder::new()),
+            _ => Values::Text(StringViewBuilder::with_capacity(0)),
         };
         Self { path, data_type: data_type.clone(), values }
     }

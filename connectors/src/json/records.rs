@@ -2,9 +2,9 @@
 
 use kiri_common::{Error, Result, SqlState};
 
-use super::parser::{Failure, Parser};
+use super::parser::{Failure, MAX_DEPTH, Parser};
 use super::tape::{Tape, Value};
-use crate::files::{FileReader, Window};
+use crate::files::{FileReader, Skips, Window};
 use crate::format::JsonFormat;
 
 /// Where the reader stands in the file's outermost structure.
@@ -26,8 +26,10 @@ pub struct Records {
     /// While passing over a bad record, how far it was indented.
     recovering: Option<usize>,
     finished: bool,
-    /// How many bad records were skipped, and where the first was.
-    pub skipped: Option<(u64, u64)>,
+    /// Whether the last read stopped short of what the window holds.
+    primed: bool,
+    /// The invalid records so far, if they are to be passed over.
+    pub skipped: Option<Skips>,
 }
 
 impl Records {
@@ -42,7 +44,8 @@ impl Records {
             outer: Outer::Top,
             recovering: None,
             finished: false,
-            skipped: None,
+            primed: false,
+            skipped: format.skip_invalid.then(Skips::default),
         })
     }
 
@@ -50,15 +53,18 @@ impl Records {
         self.finished
     }
 
-    /// Shows `visit` the records of about one block. An error gets the file and line put in front.
-    pub fn read(&mut self, mut visit: impl FnMut(Value) -> Result<()>) -> Result<usize> {
-        self.window.extend(self.block_size)?;
+    /// Shows `visit` the records of about one block, for as long as it gives true. An error gets
+    /// the file and line put in front.
+    pub fn read(&mut self, mut visit: impl FnMut(Value) -> Result<bool>) -> Result<usize> {
+        if !std::mem::take(&mut self.primed) {
+            self.window.extend(self.block_size)?;
+        }
         let window = &self.window;
         let text = window.text(window.bytes().len())?;
         let mut parser = Parser { text, at: 0, format: self.format };
         // `done` is the end of the last whole step, from which the next block resumes.
         let (mut done, mut count) = (0, 0);
-        loop {
+        while !self.primed {
             if let Some(indent) = self.recovering {
                 let (resume, found) = next_record(text, done, indent);
                 (done, parser.at) = (resume, resume);
@@ -74,10 +80,11 @@ impl Records {
                 break;
             }
             let step = next.and_then(|next| step(&mut parser, next, self.outer, &mut self.tape));
-            let (at, reason) = match step {
+            let (at, error) = match step {
                 Ok((outer, is_record)) => {
                     if is_record {
-                        visit(self.tape.root()).map_err(|error| window.blame(start, error))?;
+                        self.primed =
+                            !visit(self.tape.root()).map_err(|error| window.blame(start, error))?;
                         count += 1;
                     }
                     (self.outer, done) = (outer, parser.at);
@@ -85,23 +92,20 @@ impl Records {
                 }
                 Err(Failure::Incomplete) if !window.is_finished() => break,
                 Err(Failure::Incomplete) => {
-                    (start.min(text.len() - 1), "the file ends in the middle of a value".to_owned())
+                    (start.min(text.len() - 1), invalid("the file ends in the middle of a value"))
                 }
-                Err(Failure::Invalid(reason)) => (parser.at, reason),
+                Err(Failure::Invalid(reason)) => (parser.at, invalid(&reason)),
+                Err(Failure::TooDeep) => {
+                    let message = format!("JSON is nested more than {MAX_DEPTH} deep");
+                    (parser.at, Error::new(SqlState::PROGRAM_LIMIT_EXCEEDED, message))
+                }
             };
-            if !self.format.skip_invalid {
-                let error = Error::new(
-                    SqlState::BAD_FILE_FORMAT,
-                    format!("invalid JSON: {reason}"),
-                )
-                .hint("To skip such records, SET `store.json.reader.skip_invalid_records` = true.");
-                return Err(window.blame(at, error));
-            }
+            let Some(skipped) = &mut self.skipped else { return Err(window.blame(at, error)) };
             let length = match balanced_object(&text[start..], self.outer != Outer::Top) {
                 Err(Failure::Incomplete) if !window.is_finished() => break,
                 length => length.ok(),
             };
-            self.skipped.get_or_insert((0, window.offset() + at as u64)).0 += 1;
+            skipped.add(start);
             // Good records may follow on the same line, as in a minified array.
             if let Some(length) = length {
                 (done, parser.at) = (start + length, start + length);
@@ -113,10 +117,16 @@ impl Records {
             self.recovering = Some(indent.unwrap_or(usize::from(self.outer != Outer::Top)));
             done = start;
         }
-        self.finished = self.window.is_finished();
+        self.skipped.iter_mut().for_each(|skipped| skipped.pass(&window.bytes()[..done]));
+        self.finished = self.window.is_finished() && !self.primed;
         self.window.consume(done);
         Ok(count)
     }
+}
+
+fn invalid(reason: &str) -> Error {
+    Error::new(SqlState::BAD_FILE_FORMAT, format!("invalid JSON: {reason}"))
+        .hint("To skip such records, SET `store.json.reader.skip_invalid_records` = true.")
 }
 
 /// Takes one record, bracket or comma. Gives the state after it, and whether it was a record.

@@ -95,6 +95,7 @@ impl Table {
                 location: name.clone(),
                 elsewhere: Arc::default(),
                 encoding: None,
+                guard: Default::default(),
                 identity,
             };
             let analysis = self.storage.cache.get(&file, String::new(), || {
@@ -158,6 +159,7 @@ impl Table {
                 .zip(batch.columns())
                 .try_for_each(|(counter, values)| counter.add(values))?;
         }
+        activity.report_skipped();
         let mut analysis = Analysis {
             fingerprint: format!("{:x}", self.fingerprint()),
             rows: sample.rows,

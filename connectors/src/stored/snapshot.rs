@@ -191,6 +191,7 @@ impl Snapshot {
             elsewhere: folders.clone().unwrap_or_default(),
             identity: Identity::from(metadata),
             encoding: None,
+            guard: Default::default(),
         };
         if let Some(metadata) = seen.filter(|metadata| folders.is_some() && intact(metadata)) {
             return Ok(at(&place.real, metadata));

@@ -130,12 +130,17 @@ impl Columns {
 }
 
 /// Every column costs memory in each batch and time in each plan, however little it holds.
-pub fn check_column_count(count: usize, file: &DataFile) -> Result<()> {
-    const MAX_COLUMNS: usize = 20_000;
+pub const MAX_COLUMNS: usize = 20_000;
+
+/// The values, NULL among them, after which a reader ends a batch.
+pub const BATCH_VALUES: usize = 1 << 21;
+
+/// `count` is what a table has with the file at `path` and those before it.
+pub fn check_column_count(count: usize, path: &str) -> Result<()> {
     if count <= MAX_COLUMNS {
         return Ok(());
     }
-    let message = format!("file \"/{}\" has more than {MAX_COLUMNS} columns", file.path);
+    let message = format!("file \"/{path}\" gives its table more than {MAX_COLUMNS} columns");
     Err(Error::new(SqlState::PROGRAM_LIMIT_EXCEEDED, message))
 }
 

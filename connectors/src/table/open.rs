@@ -214,7 +214,7 @@ impl Storage {
         }
         let stored = stored.filter(|(snapshot, _)| snapshot.manifest.format == format);
         if stored.is_none() && format != Format::Parquet {
-            file.encoding = self.encoding_of(&file, reference.arguments.get("encoding"))?;
+            self.prepare_text(&mut file, reference.arguments.get("encoding"), options)?;
         }
         Ok(Some(TableFile { file, format, layout: TextLayout::default(), folders, stored }))
     }
@@ -248,7 +248,7 @@ impl Storage {
             if let Format::Text(format) = &mut file.format {
                 if format.header != Header::Absent {
                     file.layout.body =
-                        text::header_end(&FileReader::open(self, &file.file)?, format)?;
+                        text::header_end(&FileReader::open(self, &file.file)?, format, activity)?;
                 }
                 if columns.is_some() {
                     file.layout.names =

@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 use kiri_common::{Activity, Error, Result, SqlState, same_name};
 use serde::{Deserialize, Serialize};
 
+use super::delimiter::Parting;
 use super::guess::Guess;
 use super::head::{BLOCK_SIZE, Head, Verdict, header_end};
 use super::reader::{check_width, is_null};
@@ -14,8 +15,8 @@ use super::spelling::{Readings, Spelling};
 use crate::Storage;
 use crate::cache::Cached;
 use crate::files::{DataFile, FileReader, Window};
-use crate::format::{Dialect, Format, Header, TextFormat};
-use crate::table::{Columns, Sampling, TableFile, check_column_count, respell};
+use crate::format::{Format, Header, TextFormat};
+use crate::table::{Columns, MAX_COLUMNS, Sampling, TableFile, check_column_count, respell};
 
 /// Where a text file's records start, and what its fields are called.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -29,6 +30,7 @@ pub struct TextLayout {
 
 /// What one file looks like.
 struct Survey {
+    parting: Parting,
     head: Head,
     /// Of the records after the first.
     guesses: Vec<(Spelling, Guess)>,
@@ -47,14 +49,23 @@ fn survey(
     budget: u64,
     activity: &Activity,
 ) -> Result<Survey> {
-    let head = Head::read(reader, format)?;
+    let parting = Parting::of(reader, format, activity)?;
+    let format = &format.parted_by(parting.delimiter);
+    let none = |body| Head { titles: 0, first: Vec::new(), body, verdict: Verdict::Record };
+    let head = match format.header {
+        Header::Absent => none(parting.start),
+        Header::Skip => none(header_end(reader, format, activity)?),
+        Header::Detect | Header::Extract => Head::read(reader, format, parting.start, activity)?,
+    };
     let (width, mut complete) = (head.first.len(), true);
-    let mut readings = vec![Readings::new(head.delimiter); width];
+    if head.verdict != Verdict::Record {
+        check_column_count(width, &reader.file().path)?;
+    }
+    let mut readings = vec![Readings::new(parting.delimiter); width.min(MAX_COLUMNS)];
     if format.header == Header::Detect && head.verdict != Verdict::Record {
         let (window, mut scratch) = (Window::new(reader, head.body)?, String::new());
-        let dialect = Dialect { delimiter: head.delimiter, ..format.dialect };
-        let mut records =
-            Records::new(window, dialect, u64::MAX, BLOCK_SIZE).tolerant(format.skip_invalid);
+        let mut records = Records::new(window, format.dialect, u64::MAX, BLOCK_SIZE)
+            .tolerant(format.skip_invalid);
         while !records.is_finished() && records.window.offset() - head.body < budget {
             activity.check()?;
             records.read(usize::MAX, usize::MAX, |record| {
@@ -64,7 +75,7 @@ fn survey(
                 {
                     return Ok(());
                 }
-                for (index, readings) in readings.iter_mut().enumerate() {
+                for (index, readings) in readings.iter_mut().enumerate().take(record.len()) {
                     if let Some(field) = record
                         .field(index, &mut scratch)
                         .filter(|field| !is_null(*field, format, true))
@@ -77,7 +88,7 @@ fn survey(
         }
         complete = records.is_finished();
     }
-    Ok(Survey { head, guesses: readings.into_iter().map(Readings::settle).collect(), complete })
+    Ok(Survey { parting, head, guesses: Readings::settle_all(&readings), complete })
 }
 
 /// Drill's spelling of a header field as a column name.
@@ -159,23 +170,30 @@ pub fn describe(
     activity: &Activity,
 ) -> Result<Option<Columns>> {
     let mut surveyed: Vec<(&DataFile, &mut TextFormat, &mut TextLayout, Arc<Survey>)> = Vec::new();
+    let mut doubt = None;
     for TableFile { file, format, layout, .. } in files.iter_mut().map(|file| &mut **file) {
         let Format::Text(format) = format else { continue };
         activity.check()?;
-        match format.header {
-            Header::Absent => {}
-            Header::Skip => layout.body = header_end(&FileReader::open(storage, file)?, format)?,
-            Header::Detect | Header::Extract => {
-                let budget = sampling.budget(file);
-                let load = || survey(&FileReader::open(storage, file)?, format, budget, activity);
-                let survey = storage.cache.get(file, format!("{format:?} {budget}"), load)?;
-                format.dialect.delimiter = survey.head.delimiter;
-                layout.body = survey.head.start;
-                if !survey.head.first.is_empty() {
-                    surveyed.push((file, format, layout, survey));
-                }
-            }
+        if format.header == Header::Absent && !format.detect_delimiter {
+            *format = format.parted_by(format.dialect.delimiter);
+            continue;
         }
+        let budget = if format.header == Header::Detect { sampling.budget(file) } else { 0 };
+        let load = || survey(&FileReader::open(storage, file)?, format, budget, activity);
+        let survey = storage.cache.get(file, format!("{format:?} {budget}"), load)?;
+        let Parting { delimiter, rival, start } = survey.parting;
+        doubt = doubt.or(rival.map(|rival| (&file.path, [delimiter, rival])));
+        *format = format.parted_by(delimiter);
+        layout.body = if format.header == Header::Skip { survey.head.body } else { start };
+        if !survey.head.first.is_empty() {
+            surveyed.push((file, format, layout, survey));
+        }
+    }
+    if let Some((path, delimiters)) = doubt {
+        let [delimiter, rival] = delimiters.map(char::from);
+        activity.notice(format!(
+            "the delimiter of \"/{path}\" is taken to be {delimiter:?}; if it is {rival:?}, name the fieldDelimiter"
+        ));
     }
     let surveys: Vec<_> = surveyed.iter().map(|(file, .., survey)| (*file, &survey.head)).collect();
     if !have_headers(&surveys, activity)? {
@@ -184,7 +202,6 @@ pub fn describe(
     let (mut guesses, mut complete) = (IndexMap::<String, Guess>::new(), true);
     for (file, format, layout, survey) in surveyed {
         let Survey { head, .. } = &*survey;
-        check_column_count(head.first.len(), file)?;
         if head.titles > 0 {
             let (path, titles) = (&file.path, head.titles);
             activity.notice(format!(
@@ -201,6 +218,7 @@ pub fn describe(
         let spellings = survey.guesses.iter().map(|(spelling, _)| *spelling).collect();
         *layout = TextLayout { body: head.body, names: names.into(), spellings };
         complete &= survey.complete;
+        check_column_count(guesses.len(), &file.path)?;
     }
     Ok(Some(Columns {
         types: guesses.into_iter().map(|(name, guess)| (name, guess.data_type())).collect(),

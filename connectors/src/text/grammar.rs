@@ -3,6 +3,9 @@
 //! A quote opens a quoted field only as the field's first byte. Inside, an escaped quote is a
 //! quote, and any other closes the field if a delimiter or line end follows it, spaces aside.
 //! If something else follows, it is a stray quote and is kept, as in Drill.
+//!
+//! A dump has no quotes. There an escape takes the meaning from any byte after it, so a record is
+//! left open, as by a quote, when its line end is escaped.
 
 use memchr::{memchr, memchr2};
 
@@ -53,6 +56,9 @@ impl Dialect {
 
     /// Whether whole lines leave a quoted field open, given whether one is open before them.
     pub(super) fn ends_quoted(&self, lines: &[u8], mut quoted: bool) -> bool {
+        if self.is_dump() {
+            return self.ends_escaped(lines, quoted);
+        }
         let mut at = 0;
         loop {
             if quoted {
@@ -75,6 +81,36 @@ impl Dialect {
         }
     }
 
+    fn ends_escaped(&self, lines: &[u8], is_open: bool) -> bool {
+        lines.split_inclusive(|byte| self.ends_line(*byte)).fold(is_open, |is_open, line| {
+            let escapes = line.iter().rev().skip(1).take_while(|byte| **byte == self.escape);
+            (is_open || line.first().copied() != self.comment) && escapes.count() % 2 == 1
+        })
+    }
+
+    /// The value of a dump's field, unless that is the field as it stands, as with the `\N` of NULL.
+    pub(super) fn unescape<'a>(&self, field: &str, scratch: &'a mut String) -> Option<&'a str> {
+        if !field.as_bytes().contains(&self.escape) || field.as_bytes() == [self.escape, b'N'] {
+            return None;
+        }
+        scratch.clear();
+        let mut chars = field.chars();
+        while let Some(next) = chars.next() {
+            scratch.push(match (next == char::from(self.escape)).then(|| chars.next()).flatten() {
+                Some('0') => '\0',
+                Some('b') => '\x08',
+                Some('f') => '\x0c',
+                Some('n') => '\n',
+                Some('r') => '\r',
+                Some('t') => '\t',
+                Some('v') => '\x0b',
+                Some('Z') => '\x1a',
+                escaped => escaped.unwrap_or(next),
+            });
+        }
+        Some(scratch)
+    }
+
     /// The value of a quoted field, given with its quotes. `scratch` is used if it has escapes.
     pub(super) fn unquote<'a>(&self, field: &'a str, scratch: &'a mut String) -> &'a str {
         let (quote, escape) = (char::from(self.quote), char::from(self.escape));
@@ -85,8 +121,11 @@ impl Dialect {
         scratch.clear();
         let mut chars = inner.chars().peekable();
         while let Some(next) = chars.next() {
-            let escaped =
-                chars.next_if(|after| next == escape && (*after == quote || *after == escape));
+            // MySQL escapes a line feed inside quotes too.
+            let escaped = chars.next_if(|after| {
+                next == escape
+                    && (*after == quote || *after == escape || (*after == '\n' && escape != quote))
+            });
             scratch.push(escaped.unwrap_or(next));
         }
         scratch

@@ -1,15 +1,17 @@
-//! Makes sense of a text file's first lines: its delimiter, what stands above the header, and
-//! whether there is a header at all.
+//! Makes sense of a text file's first lines: what stands above the header, and whether there is a
+//! header at all.
 
-use kiri_common::Result;
+use kiri_common::{Activity, Result};
 
 use super::records::Records;
 use super::spelling::Readings;
 use crate::files::{FileReader, Window};
-use crate::format::{Dialect, Header, TextFormat};
+use crate::format::{Header, TextFormat};
 
 /// The records on which the delimiter and the header are judged.
-const HEAD_RECORDS: usize = 200;
+pub(super) const HEAD_RECORDS: usize = 200;
+/// Fewer will do if they are this long together.
+const HEAD_BYTES: u64 = 4 << 20;
 const MAX_TITLE_LINES: usize = 10;
 pub(super) const BLOCK_SIZE: usize = 1 << 16;
 
@@ -22,9 +24,6 @@ pub(super) enum Verdict {
 }
 
 pub(super) struct Head {
-    pub delimiter: u8,
-    /// Where the records start if there is no header.
-    pub start: u64,
     /// How many lines of a title stand above the header.
     pub titles: usize,
     pub first: Vec<String>,
@@ -33,15 +32,16 @@ pub(super) struct Head {
     pub verdict: Verdict,
 }
 
-type Row = Vec<String>;
+pub(super) type Row = Vec<String>;
 
 /// The first `count` records from `start` on, each with the position after it. Those that hold
 /// nothing are left out of a file that is several fields wide.
-fn rows(
+pub(super) fn rows(
     reader: &FileReader,
     format: &TextFormat,
     start: u64,
     count: usize,
+    activity: &Activity,
 ) -> Result<Vec<(Row, u64)>> {
     let mut window = Window::new(reader, start)?;
     window.skip_byte_order_mark()?;
@@ -49,7 +49,11 @@ fn rows(
         Records::new(window, format.dialect, u64::MAX, BLOCK_SIZE).tolerant(format.skip_invalid);
     let (mut rows, mut scratch) = (Vec::new(), String::new());
     while rows.len() < count && !records.is_finished() {
+        activity.check()?;
         let offset = records.window.offset();
+        if rows.len() > 1 && offset > HEAD_BYTES {
+            break;
+        }
         records.read(usize::MAX, count - rows.len(), |record| {
             let fields = (0..record.len())
                 .filter_map(|index| Some(record.field(index, &mut scratch)?.text.to_owned()));
@@ -68,64 +72,12 @@ fn filled(row: &Row) -> usize {
 }
 
 /// The position after a file's first record.
-pub fn header_end(reader: &FileReader, format: &TextFormat) -> Result<u64> {
-    Ok(rows(reader, format, 0, 1)?.first().map_or(0, |(_, end)| *end))
-}
-
-/// How well a delimiter cuts the rows. Of two, the greater is the better.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Fit {
-    OneColumn,
-    Uneven,
-    /// Nearly all rows are as wide as the first.
-    Mostly,
-    /// All are as wide as each other, below a title.
-    BelowTitle,
-    Even,
-}
-
-fn fit(rows: &[(Row, u64)]) -> (Fit, usize) {
-    let widths: Vec<_> = rows.iter().map(|(row, _)| row.len()).collect();
-    let (first, last) = (widths.first().copied().unwrap_or(0), widths.last().copied().unwrap_or(0));
-    let narrow = widths.iter().take_while(|width| **width < last).count();
-    let share = |width: usize| widths.iter().filter(|own| **own == width).count();
-    match () {
-        () if first > 1 && share(first) == widths.len() => (Fit::Even, first),
-        () if last > 1 && share(last) + narrow == widths.len() && titles(rows) > 0 => {
-            (Fit::BelowTitle, last)
-        }
-        () if first > 1 && share(first) * 3 >= widths.len() * 2 => (Fit::Mostly, first),
-        () if first > 1 => (Fit::Uneven, first),
-        () => (Fit::OneColumn, 1),
-    }
-}
-
-/// Keeps the extension's delimiter unless another cuts the rows better, and no less finely.
-fn detect_delimiter(reader: &FileReader, format: &TextFormat, start: u64) -> u8 {
-    let (dialect, fit) = (format.dialect, |delimiter| {
-        let format =
-            TextFormat { dialect: Dialect { delimiter, ..format.dialect }, ..format.clone() };
-        rows(reader, &format, start, HEAD_RECORDS).map_or((Fit::OneColumn, 1), |rows| fit(&rows))
-    });
-    let own = fit(dialect.delimiter);
-    let others = [b'|', b';', b'\t', b',']
-        .into_iter()
-        .filter(|other| ![dialect.delimiter, dialect.quote, dialect.escape].contains(other));
-    let is_better = |(fit, _): &((Fit, usize), u8)| {
-        fit.0 > own.0.max(Fit::Uneven) && (fit.1 >= own.1 || own.0 == Fit::BelowTitle)
-    };
-    match own.0 {
-        Fit::Even => dialect.delimiter,
-        _ => others
-            .map(|other| (fit(other), other))
-            .filter(is_better)
-            .max()
-            .map_or(dialect.delimiter, |(_, other)| other),
-    }
+pub fn header_end(reader: &FileReader, format: &TextFormat, activity: &Activity) -> Result<u64> {
+    Ok(rows(reader, format, 0, 1, activity)?.first().map_or(0, |(_, end)| *end))
 }
 
 /// How many of the first rows are a title: they hold a cell or two, and a header follows them.
-fn titles(rows: &[(Row, u64)]) -> usize {
+pub(super) fn titles(rows: &[(Row, u64)]) -> usize {
     let width =
         rows.iter().take(2 * MAX_TITLE_LINES).map(|(row, _)| filled(row)).max().unwrap_or(0);
     let is_title =
@@ -203,34 +155,16 @@ fn judge(first: &Row, rest: &[(Row, u64)]) -> Verdict {
     }
 }
 
-/// Excel's way to name the delimiter, in a line of its own. Gives it, and the position after it.
-fn declared_delimiter(reader: &FileReader) -> Result<Option<(u8, u64)>> {
-    let mut window = Window::new(reader, 0)?;
-    window.extend(16)?;
-    window.skip_byte_order_mark()?;
-    Ok(match window.bytes() {
-        [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', delimiter, b'\r' | b'\n', ..]
-            if delimiter.is_ascii() && !b"\"\r\n".contains(delimiter) =>
-        {
-            Some((*delimiter, window.offset() + 6))
-        }
-        _ => None,
-    })
-}
-
 impl Head {
-    pub fn read(reader: &FileReader, format: &TextFormat) -> Result<Self> {
+    pub fn read(
+        reader: &FileReader,
+        format: &TextFormat,
+        start: u64,
+        activity: &Activity,
+    ) -> Result<Self> {
         let detects = format.header == Header::Detect;
-        let declared = if detects { declared_delimiter(reader)? } else { None };
-        let start = declared.map_or(0, |(_, start)| start);
-        let delimiter = match declared {
-            _ if !format.detect_delimiter => format.dialect.delimiter,
-            Some((delimiter, _)) => delimiter,
-            None => detect_delimiter(reader, format, start),
-        };
-        let format =
-            TextFormat { dialect: Dialect { delimiter, ..format.dialect }, ..format.clone() };
-        let rows = rows(reader, &format, start, if detects { 1 + HEAD_RECORDS } else { 1 })?;
+        let count = if detects { 1 + HEAD_RECORDS } else { 1 };
+        let rows = rows(reader, format, start, count, activity)?;
         let titles = if detects { titles(&rows) } else { 0 };
         let ((first, body), rest) = rows[titles..]
             .split_first()
@@ -238,6 +172,6 @@ impl Head {
         let is_read = |(row, _): &&(Row, u64)| !format.skip_invalid || row.len() <= first.len();
         let rest: Vec<_> = rest.iter().filter(is_read).cloned().collect();
         let verdict = if detects { judge(&first, &rest) } else { Verdict::Header };
-        Ok(Self { delimiter, start, titles, first, body, verdict })
+        Ok(Self { titles, first, body, verdict })
     }
 }

@@ -1,9 +1,10 @@
 //! Delimited text.
 //!
 //! `grammar` says where quoted fields end, `records` finds fields with SIMD, and `split` cuts a
-//! file for many threads. `head` finds the delimiter and the header. `detect` finds the columns,
+//! file for many threads. `delimiter` and `head` judge the first lines. `detect` finds the columns,
 //! with the types that `guess` and `spelling` allow, and `reader` builds the columns that a scan asks for.
 
+mod delimiter;
 mod detect;
 mod grammar;
 mod guess;

@@ -10,13 +10,13 @@ use kiri_exec::types::{self, Base};
 use kiri_exec::{Settings, cast};
 
 use super::guess::Guess;
-use super::records::{Field, Record, Records, Skipped};
+use super::records::{Field, Record, Records};
 use super::spelling::Spelling;
 use super::{Splits, TextLayout};
 use crate::files::{FileReader, Window};
 use crate::format::{Header, TextFormat};
 use crate::scan::{Chunk, Chunks, Request, misfit};
-use crate::table::Source;
+use crate::table::{BATCH_VALUES, Source};
 
 /// `typed` is whether the field is a column under a detected header, where unquoted empty
 /// text is NULL. A `nullValue` adds to that, and does not replace it.
@@ -38,7 +38,9 @@ pub fn read(
             splits.records(index, reader, format.dialect, &request.activity)?
         }
         None => {
-            let mut window = Window::new(reader, layout.body)?;
+            // Bad rows are counted from the top, since some may stand above the header.
+            let start = if format.skip_invalid { 0 } else { layout.body };
+            let mut window = Window::new(reader, start)?;
             window.extend(request.block_size)?;
             window.skip_byte_order_mark()?;
             Records::new(window, format.dialect, u64::MAX, request.block_size)
@@ -60,29 +62,17 @@ impl Iterator for Blocks {
     type Item = Result<Chunk>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        (!self.records.is_finished()).then(|| self.builder.block(&mut self.records))
-    }
-}
-
-impl Drop for Blocks {
-    /// Says what was passed over, also when a LIMIT ends the read early.
-    fn drop(&mut self) {
-        let reader = &self.records.window.reader;
-        let path = &reader.file().path;
-        if self.builder.has_bare_rows {
-            self.activity.notice(format!(
-                "\"/{path}\" has rows of nothing but delimiters, which are not read"
+        let Self { records, builder, activity } = self;
+        let chunk = (!records.is_finished()).then(|| builder.block(records))?;
+        let file = records.window.reader.file();
+        records.skipped.iter().for_each(|skipped| skipped.report(file, activity));
+        if std::mem::take(&mut builder.has_bare_rows) {
+            activity.notice(format!(
+                "\"/{}\" has rows of nothing but delimiters, which are not read",
+                file.path
             ));
         }
-        if let Some(Skipped { count: count @ 1.., offsets }) = &self.records.skipped {
-            let (places, more) = (
-                reader.places(offsets).join(", "),
-                if *count > offsets.len() { ", ..." } else { "" },
-            );
-            self.activity.notice(format!(
-                "skipped {count} invalid record(s) of \"/{path}\": {places}{more}"
-            ));
-        }
+        Some(chunk)
     }
 }
 
@@ -101,9 +91,10 @@ pub(super) fn check_width(record: &Record, width: usize, scratch: &mut String) -
     ))
 }
 
-/// A builder that takes a typical morsel's values without growing.
-fn strings() -> StringViewBuilder {
-    StringViewBuilder::with_capacity(4096).with_fixed_block_size(1 << 15)
+/// A builder that takes a typical morsel's values without growing, for one of so many `columns`.
+fn strings(columns: usize) -> StringViewBuilder {
+    let rows = (BATCH_VALUES / 8 / columns).clamp(16, 4096);
+    StringViewBuilder::with_capacity(rows).with_fixed_block_size(8 * rows as u32)
 }
 
 struct Column {
@@ -113,6 +104,8 @@ struct Column {
     field: Option<usize>,
     /// Whether values must be checked against a type that was guessed from a sample.
     check: bool,
+    /// Whether it has a detected type other than text, so that spaces are no part of a value.
+    trims: bool,
     spelling: Spelling,
     values: StringViewBuilder,
     lengths: Vec<usize>,
@@ -120,6 +113,8 @@ struct Column {
 
 struct Builder {
     format: TextFormat,
+    /// Where the records start.
+    body: u64,
     /// The number of fields that the header names, if there is one.
     width: Option<usize>,
     columns: Vec<Column>,
@@ -146,13 +141,15 @@ impl Builder {
                 data_type: column.data_type.clone(),
                 field,
                 check,
+                trims: format.header == Header::Detect && column.data_type != types::TEXT,
                 spelling: spelling.copied().unwrap_or_default(),
-                values: strings(),
+                values: strings(request.columns.len()),
                 lengths: Vec::new(),
             }
         });
         Self {
             format: format.clone(),
+            body: layout.body,
             width: Some(layout.names.len()).filter(|width| *width > 0),
             columns: columns.collect(),
             has_bare_rows: false,
@@ -168,7 +165,14 @@ impl Builder {
             .unwrap_or(0);
         let wanted = if self.width.is_some() { usize::MAX } else { last_wanted };
         let (mut scratch, mut padding, width) = (String::new(), 0, self.width.unwrap_or(0));
-        let lines = records.read(wanted, usize::MAX, |record| {
+        let head = self.body.saturating_sub(records.window.offset());
+        // Short rows under a long header are many times their size once they are padded.
+        let count = self.columns.len().max(1);
+        let lines = records.read(wanted, (BATCH_VALUES / count).max(1), |record| {
+            if record.end() as u64 <= head {
+                padding += 1;
+                return Ok(());
+            }
             let is_bare = self.format.header == Header::Detect && width > 0 && record.is_bare();
             if is_bare || record.is_padding(width) {
                 self.has_bare_rows |= is_bare;
@@ -180,7 +184,7 @@ impl Builder {
         let rows = lines - padding;
         let finish = |column: &mut Column| {
             let values: ArrayRef = Arc::new(column.values.finish());
-            column.values = strings();
+            column.values = strings(count);
             if column.field.is_some() {
                 return cast(&values, &column.data_type, &Settings::FIXED);
             }
@@ -218,7 +222,13 @@ impl Builder {
                 }
                 continue;
             };
-            match record.field(index, scratch) {
+            let mut field = record.field(index, scratch);
+            if let Some(field) = field.as_mut().filter(|_| column.trims) {
+                // A program that quotes every field has no other way to write NULL.
+                field.text = field.text.trim_ascii();
+                field.quoted &= !field.text.is_empty();
+            }
+            match field {
                 Some(field) if is_null(field, &self.format, typed) => column.values.append_null(),
                 Some(field)
                     if column.check

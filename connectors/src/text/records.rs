@@ -1,14 +1,17 @@
 //! Cuts text into records and fields.
 //!
 //! A first pass compares 64 bytes at a time and keeps two bit masks: delimiters, and the bytes
-//! that interrupt a run of plain fields (line ends and quotes). A record is then a few bit
+//! that interrupt a run of plain fields (line ends, and quotes or a dump's escapes). A record is then a few bit
 //! operations for each 64 bytes, and delimiters past the last wanted field are not looked at.
 
 use kiri_common::{Error, Result, SqlState};
 use wide::u8x16;
 
-use crate::files::Window;
+use crate::files::{Skips, Window};
 use crate::format::Dialect;
+
+/// The place of each field is kept, which costs more than an empty field itself.
+const MAX_FIELDS: usize = 1_000_000;
 
 #[derive(Clone, Copy)]
 struct Masks {
@@ -17,8 +20,9 @@ struct Masks {
 }
 
 fn index(bytes: &[u8], dialect: &Dialect) -> Vec<Masks> {
+    let quote = if dialect.is_dump() { dialect.escape } else { dialect.quote };
     let [delimiter, quote, feed, terminator] =
-        [dialect.delimiter, dialect.quote, b'\n', dialect.terminator].map(u8x16::splat);
+        [dialect.delimiter, quote, b'\n', dialect.terminator].map(u8x16::splat);
     let masks = |block: &[u8; 64]| {
         let mut masks = Masks { delimiters: 0, breaks: 0 };
         for (lane, bytes) in block.as_chunks::<16>().0.iter().enumerate() {
@@ -49,6 +53,7 @@ pub struct Record<'a> {
 #[derive(Clone, Copy)]
 pub struct Field<'a> {
     pub text: &'a str,
+    /// Or else escaped, and so not to be taken for NULL.
     pub quoted: bool,
 }
 
@@ -81,6 +86,10 @@ impl Record<'_> {
     pub fn field<'a>(&'a self, index: usize, scratch: &'a mut String) -> Option<Field<'a>> {
         let end = *self.bounds.get(index + 1)? as usize;
         let raw = self.text.get(self.bounds[index].wrapping_add(1) as usize..end)?;
+        if self.dialect.is_dump() {
+            let value = self.dialect.unescape(raw, scratch);
+            return Some(Field { text: value.unwrap_or(raw), quoted: value.is_some() });
+        }
         let quoted = raw.as_bytes().first() == Some(&self.dialect.quote);
         Some(Field { text: if quoted { self.dialect.unquote(raw, scratch) } else { raw }, quoted })
     }
@@ -95,23 +104,7 @@ pub struct Records {
     /// Whether the window holds a record's start that has not been tried yet.
     primed: bool,
     /// The invalid records so far, if they are to be passed over.
-    pub skipped: Option<Skipped>,
-}
-
-#[derive(Default)]
-pub struct Skipped {
-    pub count: usize,
-    /// Where the first few start.
-    pub offsets: Vec<u64>,
-}
-
-impl Skipped {
-    const NAMED: usize = 5;
-
-    fn add(&mut self, offset: u64) {
-        self.count += 1;
-        self.offsets.extend(Some(offset).filter(|_| self.count <= Self::NAMED));
-    }
+    pub skipped: Option<Skips>,
 }
 
 impl Records {
@@ -129,7 +122,7 @@ impl Records {
 
     /// With `skips`, a line that is not a valid record is counted instead of failing the read.
     pub fn tolerant(self, skips: bool) -> Self {
-        Self { skipped: skips.then(Skipped::default), ..self }
+        Self { skipped: skips.then(Skips::default), ..self }
     }
 
     pub fn is_finished(&self) -> bool {
@@ -162,23 +155,32 @@ impl Records {
         let stop = self.stop.saturating_sub(window.offset()).min(bytes.len() as u64) as usize;
         let masks = index(bytes, dialect);
         let (mut at, mut count, mut bounds) = (0, 0, Vec::new());
+        let (wanted, is_dump) = (wanted.min(MAX_FIELDS), dialect.is_dump());
         while at < stop && count < limit {
             if dialect.ends_line(bytes[at]) {
                 at += 1;
                 continue;
             }
-            if Some(bytes[at]) == dialect.comment {
+            if Some(bytes[at]) == dialect.comment || (is_dump && is_dump_filler(&bytes[at..])) {
                 at = dialect.next_line(bytes, at).unwrap_or(bytes.len());
                 continue;
             }
             match locate(bytes, &masks, dialect, at, wanted, &mut bounds) {
+                Ok(_) if bounds.len() > MAX_FIELDS + 1 => {
+                    let message = format!("a record has more than {MAX_FIELDS} fields");
+                    let error = Error::new(SqlState::PROGRAM_LIMIT_EXCEEDED, message);
+                    return Err(window.blame(at, error));
+                }
                 Ok(end) => {
+                    if is_dump && let (Some(last), b'\r') = (bounds.last_mut(), bytes[end - 1]) {
+                        *last -= 1;
+                    }
                     match (visit(&Record { text, dialect, bounds: &bounds }), &mut self.skipped) {
                         (Ok(()), _) => count += 1,
                         (Err(error), Some(skipped))
                             if error.state() == SqlState::BAD_FILE_FORMAT =>
                         {
-                            skipped.add(window.offset() + at as u64);
+                            skipped.add(at);
                         }
                         (Err(error), _) => return Err(window.blame(at, error)),
                     }
@@ -186,11 +188,15 @@ impl Records {
                 }
                 Err(Trouble::Unclosed(_)) if !window.is_finished() && invalid.is_none() => break,
                 Err(_) if let Some(skipped) = &mut self.skipped => {
-                    skipped.add(window.offset() + at as u64);
+                    skipped.add(at);
                     at = dialect.next_line(bytes, at).unwrap_or(bytes.len());
                 }
                 Err(Trouble::Unclosed(quote)) => {
-                    return Err(window.blame(quote, bad_quote("a quoted field is never closed")));
+                    let message = match is_dump {
+                        true => "the file ends with an escape character",
+                        false => "a quoted field is never closed",
+                    };
+                    return Err(window.blame(quote, bad_quote(message)));
                 }
                 Err(Trouble::RunsOn(quote)) => {
                     return Err(window.blame(
@@ -203,13 +209,19 @@ impl Records {
             }
         }
         if let (Some(invalid), Some(skipped), true) = (invalid, &mut self.skipped, count < limit) {
-            skipped.add(window.offset() + at as u64);
+            skipped.add(at);
             at = dialect.next_line(window.bytes(), invalid).unwrap_or(whole_lines);
         }
+        self.skipped.iter_mut().for_each(|skipped| skipped.pass(&window.bytes()[..at]));
         self.window.consume(at);
         self.primed = count == limit || invalid.is_some();
         Ok(count)
     }
+}
+
+/// Whether a dump's line is empty, or is the one with which PostgreSQL ends the rows.
+fn is_dump_filler(line: &[u8]) -> bool {
+    matches!(line, [b'\r', b'\n', ..] | [b'\\', b'.', b'\n', ..] | [b'\\', b'.', b'\r', b'\n', ..])
 }
 
 enum Trouble {
@@ -220,7 +232,7 @@ enum Trouble {
 
 fn bad_quote(message: &str) -> Error {
     Error::new(SqlState::BAD_FILE_FORMAT, message)
-        .hint("Double the quotes inside quoted fields, or name another quote or escape: table(dfs.`f`(type => 'text', escape => '\\')).")
+        .hint("Double the quotes inside quoted fields, or name another quote or escape: table(dfs.`f`(type => 'text', escape => '\\')). With quote => '' there are none.")
 }
 
 /// Fills `bounds` for the record at `start`, and gives the position of its line end.
@@ -254,12 +266,17 @@ fn locate(
             }
             (block, live) = (block + 1, u64::MAX);
         };
-        if bytes[found] != dialect.quote {
+        if dialect.ends_line(bytes[found]) {
             bounds.push(found as u32);
             return Ok(found);
         }
         from = found + 1;
-        if found == start || bytes[found - 1] == dialect.delimiter {
+        if dialect.is_dump() {
+            from += 1;
+            if from == bytes.len() {
+                return Err(Trouble::Unclosed(found));
+            }
+        } else if found == start || bytes[found - 1] == dialect.delimiter {
             let closed = dialect.close_quote(bytes, from).ok_or(Trouble::Unclosed(found))?;
             if closed.has_stray_quote && dialect.next_line(&bytes[..closed.end], from).is_some() {
                 return Err(Trouble::RunsOn(found));

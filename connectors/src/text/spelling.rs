@@ -47,9 +47,15 @@ fn with_point(value: &str) -> Option<String> {
     is_whole.then(|| format!("{}.{fraction}", whole.replace('.', "")))
 }
 
-/// Whether the comma of a number might as well set off thousands, as in `1,000`.
-fn may_be_thousands(value: &str) -> bool {
-    let (whole, fraction) = value.trim_start_matches('-').split_once(',').unwrap_or_default();
+/// Whether `value` is a number with a decimal comma, perhaps beside a unit such as `€` or `%`.
+pub fn has_decimal_comma(value: &str) -> bool {
+    let is_unit = |c: char| !c.is_ascii() || matches!(c, ' ' | '%' | '$' | '+');
+    with_point(value.trim_matches(is_unit)).is_some_and(|number| number.parse::<f64>().is_ok())
+}
+
+/// Whether the `mark` in a number might as well set off thousands, as in `1,000`.
+fn may_be_thousands(value: &str, mark: char) -> bool {
+    let (whole, fraction) = value.trim_start_matches('-').split_once(mark).unwrap_or_default();
     is_digits(whole, 1..=3) && whole != "0" && is_digits(fraction, 3..=3)
 }
 
@@ -59,17 +65,22 @@ fn month(name: &str) -> Option<usize> {
     MONTHS.iter().position(is_it).map(|index| index + 1)
 }
 
-/// `9:05` or `9:05:00 PM` on the 24-hour clock, with two digits for the hour.
+/// `9:05`, `9:05:00 PM` or `9:05 UTC` on the 24-hour clock, with two digits for the hour.
 fn clock(time: &str) -> Option<String> {
     let (time, half) = time.split_once(' ').map_or((time, None), |(time, half)| (time, Some(half)));
     let (hour, rest) = time.split_once(':').filter(|(hour, _)| is_digits(hour, 1..=2))?;
+    let (half, zone) = match half {
+        Some("UTC" | "GMT" | "Z") => (None, "Z"),
+        Some(offset) if offset.starts_with(['+', '-']) => (None, offset),
+        _ => (half, ""),
+    };
     let hour = match (hour.parse::<u8>().ok()?, half) {
         (hour, None) => hour,
         (hour @ 1..=12, Some("AM" | "am")) => hour % 12,
         (hour @ 1..=12, Some("PM" | "pm")) => hour % 12 + 12,
         _ => return None,
     };
-    Some(format!(" {hour:02}:{rest}"))
+    Some(format!(" {hour:02}:{rest}{zone}"))
 }
 
 impl Spelling {
@@ -123,6 +134,8 @@ pub struct Readings {
     others: [(Spelling, Guess); 4],
     /// Whether some comma cannot be one that sets off thousands.
     has_decimal_comma: bool,
+    /// Likewise for points.
+    has_decimal_point: bool,
 }
 
 impl Readings {
@@ -143,12 +156,17 @@ impl Readings {
             plain: Guess::OPEN,
             others: [DecimalComma, Evident, DayFirst, MonthFirst].map(open),
             has_decimal_comma: false,
+            has_decimal_point: false,
         }
     }
 
+    /// Spaces around a value do not count, and a value of nothing else fits any type as NULL.
     pub fn add(&mut self, value: &str) {
+        let value = value.trim_ascii();
         let is_open = |guess: &Guess| !guess.is_text();
-        if !is_open(&self.plain) && !self.others.iter().any(|(_, guess)| is_open(guess)) {
+        if value.is_empty()
+            || (!is_open(&self.plain) && !self.others.iter().any(|(_, guess)| is_open(guess)))
+        {
             return;
         }
         let plain = Guess::of(value);
@@ -156,7 +174,22 @@ impl Readings {
         for (spelling, guess) in self.others.iter_mut().filter(|(_, guess)| is_open(guess)) {
             *guess = guess.merge(spelling.guess(value, plain));
         }
-        self.has_decimal_comma |= plain.is_text() && !may_be_thousands(value);
+        self.has_decimal_comma |= plain.is_text() && !may_be_thousands(value, ',');
+        self.has_decimal_point = self.has_decimal_point
+            || !(plain.fits(&DataType::Int64) || may_be_thousands(value, '.'));
+    }
+
+    /// [`Self::settle`] for the columns of one file. Where some have decimal commas, the `1.500`
+    /// of another is not a number to be sure of.
+    pub fn settle_all(columns: &[Self]) -> Vec<(Spelling, Guess)> {
+        let has_commas = columns.iter().any(|column| column.settle().0 == Spelling::DecimalComma);
+        let settle = |column: &Self| match column.plain.data_type() {
+            DataType::Decimal128(..) if has_commas && !column.has_decimal_point => {
+                (Spelling::Plain, Guess::TEXT)
+            }
+            _ => column.settle(),
+        };
+        columns.iter().map(settle).collect()
     }
 
     /// The one way to read the column. If there are two, it stays text.
@@ -212,6 +245,8 @@ mod tests {
             ("12/31/2025 12:05:01 AM", "timestamp without time zone", "2025-12-31 00:05:01"),
             ("2025/3/4|2025年12月1日|4-Mar-2025|1 june 2025", "date", "2025-03-04"),
             ("June 4, 2025|Mar 4 2025", "date", "2025-06-04"),
+            ("2025-03-04 09:05:00 UTC", "timestamp with time zone", "2025-03-04 09:05:00Z"),
+            ("2025-03-04 09:05 +0900", "timestamp with time zone", "2025-03-04 09:05+0900"),
             ("31/02/2025", "text", "31/02/2025"),
             ("31/12/25", "text", "31/12/25"),
             ("2025.3.4", "text", "2025.3.4"),

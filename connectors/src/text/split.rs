@@ -153,17 +153,21 @@ impl Splits {
                     let length = window.bytes().len();
                     return Ok((window, length));
                 }
-                None => window.extend(SLACK)?,
+                None => window.extend_record(last_byte, SLACK)?,
             }
         }
     }
 }
 
 fn passage(lines: &[u8], dialect: &Dialect) -> Passage {
-    let Some(last_quote) = memchr::memrchr(dialect.quote, lines) else { return [false, true] };
-    let tail =
-        memchr::memrchr2(b'\n', dialect.terminator, &lines[..last_quote.saturating_sub(SLACK)])
-            .map_or(0, |end| end + 1);
+    // Any line of a dump has a say, but elsewhere only one with a quote.
+    let last = match dialect.is_dump() {
+        true => lines.len().checked_sub(1),
+        false => memchr::memrchr(dialect.quote, lines),
+    };
+    let Some(last) = last else { return [false, true] };
+    let tail = memchr::memrchr2(b'\n', dialect.terminator, &lines[..last.saturating_sub(SLACK)])
+        .map_or(0, |end| end + 1);
     let over = |lines| [false, true].map(|quoted| dialect.ends_quoted(lines, quoted));
     match over(&lines[tail..]) {
         [outside, inside] if outside == inside => [outside; 2],

@@ -86,6 +86,7 @@ impl Execution {
     fn end(&mut self, state: u8) {
         if self.settling.is_none() {
             self.batches = nothing(self.batches.schema());
+            self.activity.report_skipped();
             self.settling = Some(self.profile.as_ref().and_then(|own| own.plan_ended(state)));
         }
     }
