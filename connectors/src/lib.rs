@@ -23,7 +23,7 @@ mod text;
 mod view;
 
 pub use bitmaps::{Bitmaps, Formula};
-pub use files::{Entry, Workspace};
+pub use files::{DataFile, Entry, Workspace};
 pub use hbase::{HBaseColumn, HBaseScan, HBaseScanExec, HBaseScanSpec, HBaseSource, HBaseTable};
 pub use plugin::{FileConfig, HBaseConfig, PluginConfig, PluginSchema, WorkspaceConfig};
 pub use predicate::{Evaluator, Predicate};

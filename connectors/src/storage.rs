@@ -1,6 +1,7 @@
 //! The root folder and the plugins.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock, Weak};
 
@@ -10,7 +11,7 @@ use object_store::local::LocalFileSystem;
 
 use crate::cache::FileCache;
 use crate::hbase::Clusters;
-use crate::{PluginConfig, ScanHook};
+use crate::{DataFile, PluginConfig, ScanHook};
 
 /// A root folder, and what is remembered about the files below it.
 #[derive(Debug)]
@@ -68,6 +69,12 @@ impl Storage {
 
     pub(crate) fn hook(&self) -> Option<Arc<dyn ScanHook>> {
         self.hook.get()?.upgrade()
+    }
+
+    /// The machines that hold bytes of `file` in `range`, each by its name and by its address,
+    /// those with the most bytes first. Empty unless the store says. It may block, once for a file.
+    pub fn hosts(&self, _file: &DataFile, _range: Range<u64>) -> Vec<String> {
+        Vec::new()
     }
 
     pub fn data_dir(&self) -> &Path {

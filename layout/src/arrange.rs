@@ -143,7 +143,7 @@ impl Arranger<'_> {
             };
             let scan = ScanExec::new(scan, table.storage(), draft.options(), streams, false, None)?;
             let quantiles = Quantiles::sample(spec, &table, indices, self.activity)?;
-            WriterExec::plan(spec, sorted(spec, Arc::new(scan), quantiles)?)
+            WriterExec::plan(spec, table.storage(), sorted(spec, Arc::new(scan), quantiles)?)
         })?;
         let config = SessionConfig::new().with_extension(Arc::clone(self.activity));
         let task = TaskContext::default()

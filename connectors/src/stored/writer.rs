@@ -28,9 +28,9 @@ use tokio::task::JoinSet;
 use super::file_writer::{Style, file_schema};
 use super::partitioner::Partitioner;
 use super::{Layout, StoredColumn, StoredFile};
-use crate::Distribution;
 use crate::format::Format;
 use crate::statistics::Collector;
+use crate::{Distribution, Storage};
 
 /// Each file that waits to be synced holds a thread and a descriptor.
 const MAX_PENDING_SYNCS: usize = 16;
@@ -121,6 +121,7 @@ pub(super) struct Report {
 #[derive(Debug)]
 pub struct WriterExec {
     pub spec: Arc<WriteSpec>,
+    storage: Arc<Storage>,
     input: Arc<dyn ExecutionPlan>,
     properties: Arc<PlanProperties>,
 }
@@ -129,6 +130,7 @@ impl WriterExec {
     /// Goes on top of a finished plan, and adds the exchange that it needs, if any.
     pub fn plan(
         spec: &Arc<WriteSpec>,
+        storage: &Arc<Storage>,
         mut input: Arc<dyn ExecutionPlan>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let writers = input.output_partitioning().partition_count();
@@ -141,10 +143,14 @@ impl WriterExec {
                 .collect();
             input = Arc::new(RepartitionExec::try_new(input, Partitioning::Hash(keys, writers))?);
         }
-        Ok(Self::over(spec, input))
+        Ok(Self::over(spec, storage, input))
     }
 
-    fn over(spec: &Arc<WriteSpec>, input: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
+    fn over(
+        spec: &Arc<WriteSpec>,
+        storage: &Arc<Storage>,
+        input: Arc<dyn ExecutionPlan>,
+    ) -> Arc<dyn ExecutionPlan> {
         let partitioning =
             Partitioning::UnknownPartitioning(input.output_partitioning().partition_count());
         let properties = PlanProperties::new(
@@ -153,7 +159,8 @@ impl WriterExec {
             EmissionType::Final,
             Boundedness::Bounded,
         );
-        Arc::new(Self { spec: Arc::clone(spec), input, properties: Arc::new(properties) })
+        let (spec, storage) = (Arc::clone(spec), Arc::clone(storage));
+        Arc::new(Self { spec, storage, input, properties: Arc::new(properties) })
     }
 
     pub fn report_schema() -> SchemaRef {
@@ -261,7 +268,8 @@ impl ExecutionPlan for WriterExec {
         self: Arc<Self>,
         mut children: Vec<Arc<dyn ExecutionPlan>>,
     ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
-        Ok(children.pop().map_or(Arc::clone(&self) as _, |input| Self::over(&self.spec, input)))
+        let over = |input| Self::over(&self.spec, &self.storage, input);
+        Ok(children.pop().map_or(Arc::clone(&self) as _, over))
     }
 
     fn apply_expressions(

@@ -165,8 +165,8 @@ pub async fn plan(
     let physical = if model.width == 1.0 { in_one_fragment(physical)? } else { physical };
     let mut physical = guards::add(physical, &context.activity)?;
     if let Some(spec) = write {
-        physical =
-            WriterExec::plan(spec, kiri_layout::in_order(spec, physical, &context.runtime)?)?;
+        let rows = kiri_layout::in_order(spec, physical, &context.runtime)?;
+        physical = WriterExec::plan(spec, &context.storage, rows)?;
     }
     if options.flag(options::SAVE_PROFILE) {
         physical = kiri_exec::profile::measure(physical)?;
