@@ -248,5 +248,6 @@ pub fn describe(
     Ok(Columns {
         types: columns.into_iter().map(|(key, member)| (key, member.data_type())).collect(),
         sampled: !complete,
+        ..Columns::default()
     })
 }

@@ -3,22 +3,25 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, Fields, Schema, TimeUnit};
-use indexmap::IndexMap;
+use arrow::datatypes::{DataType, Fields, Schema};
 use kiri_common::{Activity, Error, Result, SqlState, same_name};
 use kiri_exec::types::{self, Base, Family};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
-use parquet::basic::Type as Physical;
-use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData};
-use parquet::schema::types::ColumnDescPtr;
+use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader};
 
-use super::quirks::without_zero_offsets;
+use super::meaning::{UUID_BYTES, decoded_fields, meant_fields};
+use super::quirks::mended;
+use super::thrift::footer_without_hints;
 use crate::Storage;
 use crate::cache::Cached;
 use crate::files::{DataFile, FileReader};
-use crate::table::{Columns, TableFile, respell};
+use crate::table::{Columns, TableFile, check_column_count, respell};
 
-pub struct Footer(pub(super) ArrowReaderMetadata);
+pub struct Footer {
+    pub(super) decoder: ArrowReaderMetadata,
+    /// The decoder's fields, with the types that their values stand for.
+    pub(super) meant: Fields,
+}
 
 impl Cached for Footer {
     fn bytes(&self) -> usize {
@@ -52,25 +55,31 @@ impl Footer {
         storage.cache.get(file, String::new(), || {
             let reader = FileReader::open(storage, file)?;
             decoding(file, format_args!("footer"), || {
+                let load = |policy| {
+                    ParquetMetaDataReader::new()
+                        .with_page_index_policy(policy)
+                        .parse_and_finish(&reader)
+                };
+                // The rows can be read without a page index, so a bad one is passed over.
+                let metadata = load(PageIndexPolicy::Optional)
+                    .or_else(|_| load(PageIndexPolicy::Skip))
+                    .or_else(|error| footer_without_hints(&reader).or(Err(error)))?;
+                let file = &metadata.file_metadata().clone();
+                let metadata = Arc::new(mended(metadata)?);
                 // Types come from Parquet's own annotations, not from an Arrow writer's notes.
                 let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-                let load = |options| ArrowReaderMetadata::load(&reader, options);
-                // The rows can be read without a page index, so a bad one is passed over.
-                let plain = load(options.clone().with_page_index_policy(PageIndexPolicy::Optional))
-                    .or_else(|_| load(options.clone()))?;
-                let fields = preferred_fields(
-                    plain.schema().fields(),
-                    &mut plain.parquet_schema().columns().iter(),
-                );
-                let options = options.with_schema(Arc::new(Schema::new(fields)));
-                ArrowReaderMetadata::try_new(without_zero_offsets(plain.metadata())?, options)
-                    .map(Self)
+                let plain = ArrowReaderMetadata::try_new(Arc::clone(&metadata), options.clone())?;
+                let decoded = decoded_fields(plain.schema().fields(), file);
+                let meant = meant_fields(&decoded, file);
+                let options = options.with_schema(Arc::new(Schema::new(decoded)));
+                ArrowReaderMetadata::try_new(metadata, options)
+                    .map(|decoder| Self { decoder, meant })
             })
         })
     }
 
     pub fn metadata(&self) -> &ParquetMetaData {
-        self.0.metadata()
+        self.decoder.metadata()
     }
 
     /// The number of rows in each row group.
@@ -80,34 +89,11 @@ impl Footer {
 
     /// The position of a table's column among this file's, and the file's spelling of it.
     pub(super) fn find(&self, name: &str) -> Option<(usize, &str)> {
-        let names =
-            || self.0.schema().fields().iter().map(|field| field.name().as_str()).enumerate();
+        let names = || self.meant.iter().map(|field| field.name().as_str()).enumerate();
         names()
             .find(|(_, own)| *own == name)
             .or_else(|| names().find(|(_, own)| same_name(own, name)))
     }
-}
-
-/// Asks the decoder for strings as views, and for INT96 in microseconds, since nanoseconds
-/// would overflow outside the years 1677 to 2262.
-fn preferred_fields<'a>(
-    fields: &Fields,
-    leaves: &mut impl Iterator<Item = &'a ColumnDescPtr>,
-) -> Fields {
-    fields.iter().map(|field| preferred(field, leaves)).collect()
-}
-
-fn preferred<'a>(field: &Field, leaves: &mut impl Iterator<Item = &'a ColumnDescPtr>) -> Field {
-    field.clone().with_data_type(match field.data_type() {
-        DataType::Struct(members) => DataType::Struct(preferred_fields(members, leaves)),
-        DataType::List(element) => DataType::List(Arc::new(preferred(element, leaves))),
-        DataType::Map(entry, sorted) => DataType::Map(Arc::new(preferred(entry, leaves)), *sorted),
-        leaf => match leaves.next().map(|column| column.physical_type()) {
-            Some(Physical::INT96) => DataType::Timestamp(TimeUnit::Microsecond, None),
-            _ if *leaf == DataType::Utf8 => types::TEXT,
-            _ => leaf.clone(),
-        },
-    })
 }
 
 /// The type that holds the values of both without loss, which at worst is text.
@@ -124,6 +110,19 @@ pub fn merge_types(a: &DataType, b: &DataType) -> DataType {
         )),
         (.., (Family::Struct, Family::Struct)) => {
             types::merge_structs(a, b, |a, b| Some(merge_types(a, b)))
+        }
+        _ if let Some(((key_a, value_a), (key_b, value_b))) =
+            types::map_parts(a).zip(types::map_parts(b)) =>
+        {
+            Some(types::map_of(merge_types(key_a, key_b), merge_types(value_a, value_b)))
+        }
+        // A computed decimal may overflow, but one that is only read must not.
+        _ if let Some(((whole_a, scale_a), (whole_b, scale_b))) =
+            types::digits(a).zip(types::digits(b))
+            && let (whole, scale) = (whole_a.max(whole_b), scale_a.max(scale_b))
+            && whole + scale > 38 =>
+        {
+            (whole + scale <= 76).then(|| DataType::Decimal256((whole + scale) as u8, scale as i8))
         }
         // A file that happened to hold only whole numbers, beside files of doubles, is common.
         // The reader refuses a value that the double would round.
@@ -149,18 +148,27 @@ pub fn describe(
     files: &[&mut TableFile],
     activity: &Activity,
 ) -> Result<Columns> {
-    let mut columns = Columns { types: IndexMap::new(), sampled: false };
+    let mut columns = Columns::default();
     let mut previous: Option<Arc<Footer>> = None;
     for TableFile { file, .. } in files.iter().map(|file| &**file) {
         activity.check()?;
         let footer = Footer::load(storage, file)?;
-        let fields = footer.0.schema().fields();
-        if previous.is_none_or(|previous| previous.0.schema().fields() != fields) {
+        let (fields, decoded) = (&footer.meant, footer.decoder.schema().fields());
+        let differs = |other: Arc<Footer>| {
+            (&other.meant, other.decoder.schema().fields()) != (fields, decoded)
+        };
+        if previous.is_none_or(differs) {
+            check_column_count(fields.len(), &file.path)?;
             let mut names: Vec<_> = fields.iter().map(|field| field.name().clone()).collect();
             respell(&mut names, &columns.types);
-            for (name, field) in names.iter().zip(fields) {
+            for ((name, field), decoded) in names.iter().zip(fields).zip(decoded) {
+                let is_uuid = (decoded.data_type(), field.data_type())
+                    == (&UUID_BYTES, &types::TEXT)
+                    && (columns.uuids.contains(name) || !columns.types.contains_key(name));
                 columns.add(name, &types::canonical_from_file(field.data_type()));
+                columns.uuids.extend(is_uuid.then(|| name.clone()));
             }
+            check_column_count(columns.types.len(), &file.path)?;
         }
         previous = Some(footer);
     }

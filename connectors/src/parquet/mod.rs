@@ -1,10 +1,15 @@
 //! Parquet, a row group at a time.
 
+mod conform;
 mod footer;
+mod meaning;
+mod pages;
 mod quirks;
 mod reader;
 mod statistics;
+mod thrift;
 
+pub use conform::with_one_nan;
 pub use footer::{Footer, describe, merge_types};
-pub use reader::{read, with_one_nan};
+pub use reader::read;
 pub use statistics::row_group_bounds;

@@ -4,8 +4,12 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::Date32Type;
+use parquet::basic::ConvertedType;
 use parquet::errors::Result;
-use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
+use parquet::file::metadata::{
+    ColumnChunkMetaData, FileMetaData, ParquetMetaData, ParquetMetaDataBuilder, RowGroupMetaData,
+};
+use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor, Type, TypePtr};
 
 /// Drill before 1.9 added the Julian day of 1970 where it should have subtracted it.
 const DRILL_SHIFT: i32 = 2 * 2_440_588;
@@ -34,13 +38,19 @@ pub(super) fn unshifted(values: &ArrayRef, metadata: &ParquetMetaData) -> Option
     days.iter().flatten().any(is_shifted).then(|| Arc::new(mend()) as _)
 }
 
-/// Some writers say "no dictionary" with an offset of zero, where the file's magic number is.
-pub(super) fn without_zero_offsets(
-    metadata: &Arc<ParquetMetaData>,
-) -> Result<Arc<ParquetMetaData>> {
+/// A footer that the decoder will read rightly.
+pub(super) fn mended(metadata: ParquetMetaData) -> Result<ParquetMetaData> {
+    let (file, groups) = (metadata.file_metadata(), metadata.row_groups());
+    // Some writers say "no dictionary" with an offset of zero, where the file's magic number is.
     let is_zero = |column: &ColumnChunkMetaData| column.dictionary_page_offset() == Some(0);
-    if !metadata.row_groups().iter().flat_map(RowGroupMetaData::columns).any(is_zero) {
-        return Ok(Arc::clone(metadata));
+    // Some leave the total at zero, and the decoder makes no batch larger than that.
+    let rows = groups.iter().map(RowGroupMetaData::num_rows).fold(0, i64::saturating_add);
+    let is_interval = |column: &ColumnDescPtr| column.converted_type() == ConvertedType::INTERVAL;
+    if rows == file.num_rows()
+        && !file.schema_descr().columns().iter().any(is_interval)
+        && !groups.iter().flat_map(RowGroupMetaData::columns).any(is_zero)
+    {
+        return Ok(metadata);
     }
     let column = |column: &ColumnChunkMetaData| {
         let offset = column.dictionary_page_offset().filter(|_| !is_zero(column));
@@ -50,6 +60,37 @@ pub(super) fn without_zero_offsets(
         let columns = group.columns().iter().map(column).collect::<Result<_>>()?;
         group.clone().into_builder().set_column_metadata(columns).build()
     };
-    let groups = metadata.row_groups().iter().map(group).collect::<Result<_>>()?;
-    Ok(Arc::new(ParquetMetaData::clone(metadata).into_builder().set_row_groups(groups).build()))
+    let file = FileMetaData::new(
+        file.version(),
+        rows,
+        file.created_by().map(str::to_owned),
+        file.key_value_metadata().cloned(),
+        Arc::new(SchemaDescriptor::new(with_bare_intervals(
+            &file.schema_descr().root_schema_ptr(),
+        )?)),
+        file.column_orders().cloned(),
+    );
+    let mended = ParquetMetaDataBuilder::new(file)
+        .set_row_groups(groups.iter().map(group).collect::<Result<_>>()?)
+        .set_column_index(metadata.column_index().cloned())
+        .set_offset_index(metadata.offset_index().cloned());
+    Ok(mended.build())
+}
+
+/// The decoder drops an interval's months, so it is told of nothing but twelve bytes.
+fn with_bare_intervals(schema: &TypePtr) -> Result<TypePtr> {
+    let info = schema.get_basic_info();
+    Ok(Arc::new(match &**schema {
+        Type::GroupType { basic_info, fields } => Type::GroupType {
+            basic_info: basic_info.clone(),
+            fields: fields.iter().map(with_bare_intervals).collect::<Result<_>>()?,
+        },
+        Type::PrimitiveType { physical_type, type_length, .. }
+            if info.converted_type() == ConvertedType::INTERVAL =>
+        {
+            let bytes = Type::primitive_type_builder(info.name(), *physical_type);
+            bytes.with_length(*type_length).with_repetition(info.repetition()).build()?
+        }
+        _ => return Ok(Arc::clone(schema)),
+    }))
 }

@@ -2,15 +2,17 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, UInt64Array};
+use arrow::array::{ArrayRef, AsArray, BooleanArray, StringViewArray, UInt64Array};
+use arrow::compute::kernels::cmp::gt;
 use arrow::compute::nullif;
 use arrow::datatypes::{DataType, Schema};
 use kiri_exec::types::Family;
 use kiri_exec::{Settings, cast};
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::arrow::arrow_reader::{RowSelection, RowSelector};
-use parquet::basic::{SortOrder, Type as Physical};
+use parquet::basic::{ColumnOrder, SortOrder, Type as Physical};
 use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
+use parquet::file::statistics::Statistics;
 
 use super::Footer;
 use super::quirks::unshifted;
@@ -25,8 +27,10 @@ fn converter<'a>(
     let converter =
         StatisticsConverter::try_new(name, schema, metadata.file_metadata().schema_descr()).ok()?;
     let leaf = converter.parquet_column_index()?;
-    let ordered =
-        metadata.file_metadata().schema_descr().column(leaf).sort_order() != SortOrder::UNDEFINED;
+    let order = metadata.file_metadata().column_orders().and_then(|orders| orders.get(leaf));
+    let ordered = order != Some(&ColumnOrder::UNKNOWN)
+        && metadata.file_metadata().schema_descr().column(leaf).sort_order()
+            != SortOrder::UNDEFINED;
     let is_int96 =
         metadata.file_metadata().schema_descr().column(leaf).physical_type() == Physical::INT96;
     (ordered && !is_int96).then(|| (converter.with_missing_null_counts_as_zero(false), leaf))
@@ -47,7 +51,12 @@ fn convert(
     let keeps_order = from == target
         || (from.is_number() && target.is_number())
         || (from.is_instant() && target.is_instant());
-    let convert = |bound| cast(bound, to, &Settings::FIXED).ok().filter(|_| keeps_order);
+    // Bounds the wrong way round were found in some other order than ours.
+    let is_backwards = gt(min, max).ok()?;
+    let convert = |bound: &ArrayRef| {
+        let bound = nullif(bound, &is_backwards).ok().filter(|_| keeps_order)?;
+        cast(&bound, to, &Settings::FIXED).ok()
+    };
     Some(Bounds { min: convert(min)?, max: convert(max)?, nulls: Arc::new(nulls) })
 }
 
@@ -60,21 +69,32 @@ pub fn row_group_bounds(
     to: &DataType,
 ) -> Option<Bounds> {
     let (converter, leaf) = converter(metadata, schema, name)?;
-    // Old writers compared strings, decimals and unsigned numbers as signed bytes.
-    let misordered = |group: &RowGroupMetaData| {
-        let column = group.column(leaf);
-        let is_bytes =
-            matches!(column.column_type(), Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY);
-        let suspect = is_bytes || column.column_descr().sort_order() != SortOrder::SIGNED;
-        Some(
-            suspect
-                && column.statistics().is_some_and(|statistics| statistics.is_min_max_deprecated()),
-        )
+    let flags = |flag: &dyn Fn(&Statistics) -> bool| -> BooleanArray {
+        let of_group = |group: &RowGroupMetaData| group.column(leaf).statistics().is_some_and(flag);
+        groups.iter().map(|group| Some(of_group(group))).collect()
     };
-    let misordered: BooleanArray = groups.iter().map(misordered).collect();
+    let column = metadata.file_metadata().schema_descr().column(leaf);
+    let is_signed = column.sort_order() == SortOrder::SIGNED
+        && !matches!(column.physical_type(), Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY);
+    // Old writers compared strings, decimals and unsigned numbers as signed bytes.
+    let names_order = metadata.file_metadata().column_orders().is_some();
+    let misordered =
+        flags(&|statistics| !is_signed && (statistics.is_min_max_deprecated() || !names_order));
     let min = nullif(&converter.row_group_mins(groups).ok()?, &misordered).ok()?;
     let max = nullif(&converter.row_group_maxes(groups).ok()?, &misordered).ok()?;
+    let max = rounded_up(&max, &flags(&|statistics| !statistics.max_is_exact()));
     convert(metadata, &min, &max, converter.row_group_null_counts(groups).ok()?, to)
+}
+
+/// A writer that cuts a greatest text short should round it up. This does not count on that.
+fn rounded_up(max: &ArrayRef, is_cut: &BooleanArray) -> ArrayRef {
+    let Some(texts) = max.as_string_view_opt().filter(|_| is_cut.true_count() > 0) else {
+        return Arc::clone(max);
+    };
+    let round = |(text, is_cut): (Option<&str>, bool)| {
+        Some(text?.chars().chain(is_cut.then_some(char::MAX)).collect::<String>())
+    };
+    Arc::new(texts.iter().zip(is_cut.values()).map(round).collect::<StringViewArray>())
 }
 
 impl Footer {
@@ -87,7 +107,7 @@ impl Footer {
     ) -> Option<Bounds> {
         match self.find(name) {
             Some((_, own)) => {
-                row_group_bounds(self.metadata(), self.0.schema(), groups, own, data_type)
+                row_group_bounds(self.metadata(), self.decoder.schema(), groups, own, data_type)
             }
             None => Some(Bounds::all_null(
                 data_type,
@@ -102,7 +122,7 @@ impl Footer {
         let (pages, offsets) = (metadata.column_index()?, metadata.offset_index()?);
         let selections = pruner.by_column().iter().filter_map(|(column, pruner)| {
             let Source::Field(name) = &column.source else { return None };
-            let (converter, leaf) = converter(metadata, self.0.schema(), self.find(name)?.1)?;
+            let (converter, leaf) = converter(metadata, self.decoder.schema(), self.find(name)?.1)?;
             if offsets.get(group)?.get(leaf)?.page_locations().len() < 2 {
                 return None;
             }

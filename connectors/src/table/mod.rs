@@ -3,7 +3,7 @@
 mod folders;
 mod open;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
@@ -117,6 +117,8 @@ pub struct Columns {
     pub types: IndexMap<String, DataType>,
     /// Whether only part of the data was looked at.
     pub sampled: bool,
+    /// The columns of text that every file declares as UUIDs.
+    pub uuids: HashSet<String>,
 }
 
 impl Columns {
@@ -126,6 +128,7 @@ impl Columns {
             .get(name)
             .map_or_else(|| data_type.clone(), |known| parquet::merge_types(known, data_type));
         self.types.insert(name.to_owned(), merged);
+        self.uuids.remove(name);
     }
 }
 
@@ -185,6 +188,8 @@ impl Sampling {
 pub struct Table {
     pub reference: TableRef,
     pub columns: Vec<TableColumn>,
+    /// The names of the columns of text that clients see as `uuid`.
+    pub uuids: HashSet<String>,
     pub(crate) storage: Arc<Storage>,
     pub(crate) files: Vec<Arc<TableFile>>,
     pub(crate) sampled: bool,

@@ -76,6 +76,7 @@ impl Storage {
             storage: Arc::clone(self),
             files: files.into_iter().map(Arc::new).collect(),
             sampled: false,
+            uuids: HashSet::new(),
             fingerprint: OnceLock::new(),
             analysis: OnceLock::new(),
         }
@@ -149,6 +150,7 @@ impl Storage {
         }
         let found = self.describe(&mut files, options, activity)?;
         let sampled = found.as_ref().is_some_and(|found| found.sampled);
+        let uuids = found.as_ref().map(|found| found.uuids.clone()).unwrap_or_default();
         let column =
             |name, data_type, source| TableColumn { name, data_type, source, hidden: false };
         let mut columns = match found {
@@ -169,7 +171,7 @@ impl Storage {
                 columns.push(extra);
             }
         }
-        Ok(Table { sampled, ..self.table(reference, columns, files) })
+        Ok(Table { sampled, uuids, ..self.table(reference, columns, files) })
     }
 
     /// Settles a file's format. `None` for a file in a folder that is not data.

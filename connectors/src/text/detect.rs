@@ -208,7 +208,16 @@ pub fn describe(
                 "\"/{path}\" has {titles} line(s) above its header, which are not read"
             ));
         }
-        let mut names = column_names(&head.first, format.header == Header::Extract);
+        // A delimiter at the end of each line makes no column.
+        let is_column = |(name, (_, guess)): (&String, &(Spelling, Guess))| {
+            format.header == Header::Extract
+                || !survey.complete
+                || !name.trim().is_empty()
+                || *guess != Guess::OPEN
+        };
+        let width =
+            head.first.iter().zip(&survey.guesses).rposition(is_column).map_or(1, |last| last + 1);
+        let mut names = column_names(&head.first[..width], format.header == Header::Extract);
         respell(&mut names, &guesses);
         for (name, (_, guess)) in names.iter().zip(&survey.guesses) {
             let guess = if format.header == Header::Extract { Guess::TEXT } else { *guess };
@@ -223,5 +232,6 @@ pub fn describe(
     Ok(Some(Columns {
         types: guesses.into_iter().map(|(name, guess)| (name, guess.data_type())).collect(),
         sampled: !complete,
+        ..Columns::default()
     }))
 }

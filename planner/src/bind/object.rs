@@ -37,8 +37,11 @@ pub(super) fn shared_alias(values: &[Typed]) -> Option<Alias> {
     values.iter().all(agrees).then_some(alias)
 }
 
-/// Gives the columns of a stored table the types that they were declared with.
+/// Gives the columns of a stored table or a Parquet file the types that they were declared with.
 pub(super) fn restore_aliases(scope: &mut Scope, table: &Table) {
+    for bound in scope.columns.iter_mut().filter(|bound| table.uuids.contains(&bound.name)) {
+        bound.value.alias = Some(Alias::Uuid);
+    }
     let stored = table.snapshot().into_iter().flat_map(|snapshot| &snapshot.manifest.columns);
     for (bound, stored) in scope.columns.iter_mut().zip(stored) {
         if bound.name == stored.name && bound.value.data_type == stored.data_type {
