@@ -59,6 +59,14 @@ async fn a_type_holds_every_value_of_its_column() {
 }
 
 #[tokio::test]
+async fn what_comes_only_in_the_last_record_counts() {
+    let contents = "{n:1,z:null}\n".repeat(200_000) + "{n:0.75,z:[2],late:true}";
+    let (_server, client) = serving(&[("t.json", &contents)]).await;
+    assert_eq!(client.columns("`t.json`").await, "n double precision, z bigint[], late boolean");
+    assert_eq!(client.all("`t.json` WHERE late").await, ["0.75|{2}|t"]);
+}
+
+#[tokio::test]
 async fn the_files_of_a_folder_share_their_keys() {
     let (_server, client) = serving(&[
         ("d/1.json", "{a: 1}"),

@@ -5,6 +5,7 @@
 
 mod catalog;
 mod cli;
+mod file_limits;
 mod folders;
 mod hbase;
 mod json;

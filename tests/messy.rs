@@ -37,6 +37,10 @@ async fn variants_read_like_the_clean_file() {
         format!("Umsatz, März\r\n{german}"),
         format!("Exported,2025-03-05\n{CLEAN}"),
         CLEAN.replace("\n2,", "\n\n,,,\n  \n2,"),
+        CLEAN.replace("1234.50", "\"1,234.50\""),
+        german.replace("1.234,50", "1\u{a0}234,50"),
+        CLEAN.replace('\n', ",\n"),
+        CLEAN.replace(",0.75,", ", 0.75 , ").replace(",,", ",\"\","),
         dated(["3/4/2025", "12/31/2025", "1/2/2025"]),
         dated(["2025/3/4", "2025/12/31", "2025年1月2日"]),
         dated(["04-Mar-2025", "31 December 2025", "\"Jan 2, 2025\""]),
@@ -66,7 +70,7 @@ async fn variants_read_like_the_clean_file() {
     // Each file of a folder has its own way.
     assert_eq!(
         client.rows("SELECT count(*), sum(price), count(DISTINCT day) FROM `*.CSV`").await,
-        ["51|20999.25|3"]
+        ["63|25940.25|3"]
     );
 }
 
@@ -74,6 +78,7 @@ async fn variants_read_like_the_clean_file() {
 async fn what_is_ambiguous_stays_and_what_is_left_out_is_said() {
     let (_server, client) = serving(&[
         ("unsure.csv", "day;amount\n03/04/2025;1,000\n05/06/2025;2,500\n"),
+        ("german.csv", "n;price\n1.500;2,5\n7;3\n"),
         ("mixed/a.csv", "day;n\n31.12.2025;1\n"),
         ("mixed/b.csv", "day;n\nunknown;2\n"),
         ("titled.csv", "Report\nname,city\nAnn,Nara\n,\n"),
@@ -82,6 +87,7 @@ async fn what_is_ambiguous_stays_and_what_is_left_out_is_said() {
     ])
     .await;
     assert_eq!(client.all("`unsure.csv`").await, ["03/04/2025|1,000", "05/06/2025|2,500"]);
+    assert_eq!(client.columns("`german.csv`").await, "n text, price numeric(18,1)");
     assert_eq!(client.all("mixed").await, ["31.12.2025|1", "unknown|2"]);
     assert_eq!(client.all("`bare.csv`").await, ["{1,2}", "{3,4}"]);
     assert_eq!(client.rows("SELECT count(*) FROM `blank.csv` WHERE filename <> ''").await, ["3"]);
@@ -162,4 +168,98 @@ async fn bad_rows_can_be_skipped_and_are_counted() {
         }
     }
     client.error("SELECT * FROM table(dfs.`t.csv`(skipBadRows => false))").await;
+}
+
+#[tokio::test]
+async fn skipped_rows_make_one_notice_however_the_files_are_read() {
+    let bad = "n,s\n1,x\n2,y,surplus\n3,z\n";
+    let (server, client) = serving(&[("d/a.csv", bad), ("d/b.csv", "n,s\n4,x\n")]).await;
+    server.write("d/c.csv", [b"caf\xe9\n", bad.as_bytes(), &b"5,y,z\n".repeat(4)].concat());
+    server.write("t.json", "{a: 1}\n{a: oops}\n\n{a\n{a: 2}\n");
+    client.run("SET skip_bad_rows = true; SET skip_invalid_records = true").await;
+    let of_one = "skipped 1 invalid record(s) of \"/d/a.csv\": line 3";
+    for (sql, notice) in [
+        (
+            "SELECT * FROM d",
+            "skipped 7 invalid record(s) of 2 files: \"/d/a.csv\" line 3, \"/d/c.csv\" line 1, \
+            \"/d/c.csv\" line 4, \"/d/c.csv\" line 6, \"/d/c.csv\" line 7, ...",
+        ),
+        ("SELECT * FROM `d/a.csv` a JOIN `d/a.csv` b USING (n)", of_one),
+        ("SELECT * FROM `d/a.csv` LIMIT 2", of_one),
+        ("CREATE TABLE clean AS SELECT * FROM `d/a.csv`", of_one),
+        ("ANALYZE `d/a.csv`", of_one),
+        ("BEGIN; DECLARE c CURSOR FOR SELECT * FROM `d/a.csv`; FETCH ALL FROM c; COMMIT", of_one),
+        ("SELECT * FROM `t.json`", "skipped 2 invalid record(s) of \"/t.json\": line 2, line 4"),
+    ] {
+        client.run(sql).await;
+        assert_eq!(client.notices(), [notice], "{sql}");
+    }
+}
+
+#[tokio::test]
+async fn a_file_without_a_header_is_parted_alike_whether_or_not_columns_is_named() {
+    let (server, client) = serving(&[]).await;
+    for (contents, firsts, is_in_doubt) in [
+        ("1;2\n3;4\n", ["1", "3"], false),
+        ("sep=:\n1:2\n3:4\n", ["1", "3"], false),
+        ("1,5;2,5\n3;4,5\n", ["1,5", "3"], false),
+        ("1,5;2,5\n3,5;4,5\n", ["1,5", "3,5"], true),
+        ("Lee, Ann;42\nRoy, Bo;7\n", ["Lee, Ann", "Roy, Bo"], true),
+        ("1,a\t2\n3,b\t4\n", ["1,a", "3,b"], true),
+        ("1,red;blue\n2,tan;jet\n", ["1", "2"], true),
+        ("1,red;blue\n2,tan\n", ["1", "2"], false),
+    ] {
+        server.write("t.csv", contents);
+        assert_eq!(client.rows("SELECT columns[0] FROM `t.csv`").await, firsts, "{contents}");
+        let notices = client.notices();
+        assert_eq!(
+            notices.iter().any(|text| text.contains("name the fieldDelimiter")),
+            is_in_doubt,
+            "{contents}"
+        );
+        assert_eq!(client.all("`t.csv`").await, client.sorted("SELECT columns FROM `t.csv`").await);
+        client.notices();
+    }
+    let named = "SELECT columns[0] FROM table(dfs.`t.csv`(fieldDelimiter => ';'))";
+    assert_eq!(client.rows(named).await, ["1,red", "2,tan"]);
+}
+
+#[tokio::test]
+async fn dumps_are_read_with_their_nulls_and_escapes() {
+    let postgres = "1\t\\N\t\"5\" nails\n2\t\\\\N\ta\\tb\\r\\nc\\\\\n3\t\t\"\n\\.\n\n";
+    let mysql = "1\t\\N\t\"5\" nails\n2\t\\\\N\ta\\\tb\r\\\nc\\\\\n3\t\t\"\n";
+    let enclosed = "1,\\N,\"\\\"5\\\" nails\"\n2,\"\\\\N\",\"a\tb\r\\\nc\\\\\"\n3,\"\",\"\\\"\"\n";
+    let (server, client) = serving(&[]).await;
+    for (contents, more) in [
+        (postgres.to_owned(), ""),
+        (postgres.replace('\n', "\r\n"), ""),
+        (mysql.to_owned(), ""),
+        (postgres.replace('\t', "|"), ", quote => '', escape => '\\'"),
+        (enclosed.to_owned(), ", escape => '\\'"),
+    ] {
+        server.write("dump.txt", &contents);
+        let table = format!("table(dfs.`dump.txt`(type => 'text', nullValue => '\\N'{more}))");
+        for size in [3, 1 << 20] {
+            client.run(&format!("SET store.split_size = {size}")).await;
+            assert_eq!(
+                client
+                    .sorted(&format!("SELECT columns[0], columns[1], columns[2] FROM {table}"))
+                    .await,
+                ["1|NULL|\"5\" nails", "2|\\N|a\tb\r\nc\\", "3||\""],
+                "{contents}"
+            );
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_column_that_is_missing_or_blank_in_some_files_is_null_there() {
+    let (_server, client) = serving(&[
+        ("d/1.csv", "番号,値段,日付\n1,2.50,2025-01-01\n"),
+        ("d/2.csv", "日付,番号\n,2\n"),
+        ("d/3.csv", "\"値段\";\"番号\";\"日付\"\n\"\";\"3\";\" \"\n"),
+    ])
+    .await;
+    assert_eq!(client.columns("d").await, "番号 bigint, 値段 numeric(18,2), 日付 date");
+    assert_eq!(client.all("d").await, ["1|2.50|2025-01-01", "2|NULL|NULL", "3|NULL|NULL"]);
 }

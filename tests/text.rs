@@ -258,6 +258,8 @@ async fn bad_input_names_the_file_and_the_line() {
             client.fails("SELECT * FROM `t.csv`", code, "\"/t.csv\", line 302").await;
         }
     }
+    server.write("t.csv", "a;b\n1;x\n2;\"never closed\n");
+    client.fails("SELECT * FROM `t.csv`", "22P04", "\"/t.csv\", line 3").await;
     for text in ["\u{feff}a,b\n1,2\n", "a,b\n1,2\n"] {
         for encode in [u32::to_le_bytes, u32::to_be_bytes] {
             server.write("t.csv", text.chars().map(u32::from).flat_map(encode).collect::<Vec<_>>());

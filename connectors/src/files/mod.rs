@@ -5,6 +5,8 @@ mod guard;
 mod listing;
 mod reader;
 mod skips;
+#[cfg(test)]
+pub mod testing;
 mod window;
 mod workspace;
 

@@ -78,8 +78,9 @@ impl Window {
                 SqlState::PROGRAM_LIMIT_EXCEEDED,
                 format!("a record is longer than {} MB", most >> 20),
             );
+            let start = held - self.bytes()[from..].trim_ascii_start().len();
             return Err(self.blame(
-                from,
+                start,
                 error.hint("Look there for a quote or bracket that is never closed."),
             ));
         }

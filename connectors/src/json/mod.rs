@@ -8,6 +8,8 @@ mod parser;
 mod reader;
 mod records;
 mod tape;
+#[cfg(test)]
+mod tests;
 
 pub use infer::describe;
 pub use reader::read;

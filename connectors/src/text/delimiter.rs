@@ -1,6 +1,6 @@
 //! Finds what parts a text file's fields.
 
-use kiri_common::{Activity, Result};
+use kiri_common::{Activity, Result, SqlState};
 
 use super::head::{HEAD_RECORDS, Row, rows, titles};
 use super::spelling::has_decimal_comma;
@@ -110,9 +110,16 @@ impl Cut {
 fn detect(reader: &FileReader, format: &TextFormat, activity: &Activity) -> (u8, Option<u8>) {
     // The same for every reading of the file, whether or not the query names `columns`.
     let judged = TextFormat { header: Header::Detect, ..format.clone() };
+    let allows_title = format.header != Header::Extract;
     let cut = |delimiter| {
-        let rows = rows(reader, &judged.parted_by(delimiter), 0, HEAD_RECORDS, activity);
-        Cut::new(delimiter, &rows.unwrap_or_default(), format.header != Header::Extract)
+        let format = judged.parted_by(delimiter);
+        let first = |format: &TextFormat| rows(reader, format, 0, HEAD_RECORDS, activity);
+        // A broken quote must not rule out the delimiter under which it shows.
+        let rows = first(&format).or_else(|error| match error.state() {
+            SqlState::BAD_FILE_FORMAT => first(&TextFormat { skip_invalid: true, ..format }),
+            _ => Err(error),
+        });
+        Cut::new(delimiter, &rows.unwrap_or_default(), allows_title)
     };
     let own = cut(format.dialect.delimiter);
     let is_settled = own.fit == Fit::Even;

@@ -79,9 +79,9 @@ impl Iterator for Blocks {
 /// Fails for a record with more values than the header has names.
 #[inline]
 pub(super) fn check_width(record: &Record, width: usize, scratch: &mut String) -> Result<()> {
-    if (width..record.len())
-        .all(|index| record.field(index, scratch).is_none_or(|field| field.text.is_empty()))
-    {
+    if (width..record.len()).all(|index| {
+        record.field(index, scratch).is_none_or(|field| field.text.trim_ascii().is_empty())
+    }) {
         return Ok(());
     }
     let message = format!("the record has {} fields, but the header has {width}", record.len());

@@ -25,8 +25,10 @@ const MONTHS: [&str; 12] = [
 pub enum Spelling {
     #[default]
     Plain,
-    /// `89,90` and `1.234,5`.
+    /// `89,90`, `1.234,5` and `1 234,5`.
     DecimalComma,
+    /// `1,234.5`.
+    Thousands,
     /// Dates that can mean only one thing: `2025/3/4`, `2025年3月4日`, `4 Mar 2025`, `March 4, 2025`.
     Evident,
     /// Those, and `31.12.2025`.
@@ -39,12 +41,22 @@ fn is_digits(text: &str, lengths: std::ops::RangeInclusive<usize>) -> bool {
     lengths.contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
+/// The part of a number before its fraction, without the `marks` that set off its thousands.
+fn ungrouped(whole: &str, marks: &[char]) -> Option<String> {
+    let mut groups = whole.strip_prefix('-').unwrap_or(whole).split(marks);
+    let is_whole = is_digits(groups.next()?, if whole.contains(marks) { 1..=3 } else { 1..=38 })
+        && groups.all(|group| is_digits(group, 3..=3));
+    is_whole.then(|| whole.replace(marks, ""))
+}
+
 fn with_point(value: &str) -> Option<String> {
     let (whole, fraction) = value.split_once(',')?;
-    let mut groups = whole.strip_prefix('-').unwrap_or(whole).split('.');
-    let is_whole = is_digits(groups.next()?, if whole.contains('.') { 1..=3 } else { 1..=38 })
-        && groups.all(|group| is_digits(group, 3..=3));
-    is_whole.then(|| format!("{}.{fraction}", whole.replace('.', "")))
+    Some(format!("{}.{fraction}", ungrouped(whole, &['.', ' ', '\u{a0}', '\u{202f}'])?))
+}
+
+fn without_commas(value: &str) -> Option<String> {
+    let (whole, rest) = value.split_at(value.find('.').unwrap_or(value.len()));
+    Some(ungrouped(whole, &[',']).filter(|_| whole.contains(','))? + rest)
 }
 
 /// Whether `value` is a number with a decimal comma, perhaps beside a unit such as `€` or `%`.
@@ -89,6 +101,7 @@ impl Spelling {
         match self {
             Self::Plain => None,
             Self::DecimalComma => with_point(value),
+            Self::Thousands => without_commas(value),
             _ => self.instant(value),
         }
     }
@@ -131,17 +144,18 @@ impl Spelling {
 #[derive(Clone, Copy, Debug)]
 pub struct Readings {
     plain: Guess,
-    others: [(Spelling, Guess); 4],
+    others: [(Spelling, Guess); 5],
     /// Whether some comma cannot be one that sets off thousands.
     has_decimal_comma: bool,
     /// Likewise for points.
     has_decimal_point: bool,
+    has_both_marks: bool,
 }
 
 impl Readings {
     /// Where commas part the fields, one inside a number is likelier to part the items of a list.
     pub fn new(delimiter: u8) -> Self {
-        use Spelling::{DayFirst, DecimalComma, Evident, MonthFirst};
+        use Spelling::{DayFirst, DecimalComma, Evident, MonthFirst, Thousands};
         let open = |spelling| {
             (
                 spelling,
@@ -154,9 +168,10 @@ impl Readings {
         };
         Self {
             plain: Guess::OPEN,
-            others: [DecimalComma, Evident, DayFirst, MonthFirst].map(open),
+            others: [DecimalComma, Thousands, Evident, DayFirst, MonthFirst].map(open),
             has_decimal_comma: false,
             has_decimal_point: false,
+            has_both_marks: false,
         }
     }
 
@@ -175,6 +190,7 @@ impl Readings {
             *guess = guess.merge(spelling.guess(value, plain));
         }
         self.has_decimal_comma |= plain.is_text() && !may_be_thousands(value, ',');
+        self.has_both_marks |= plain.is_text() && value.contains(',') && value.contains('.');
         self.has_decimal_point = self.has_decimal_point
             || !(plain.fits(&DataType::Int64) || may_be_thousands(value, '.'));
     }
@@ -197,7 +213,9 @@ impl Readings {
         match self.others.map(|(spelling, guess)| guess.is_typed().then_some((spelling, guess))) {
             _ if !self.plain.is_text() => (Spelling::Plain, self.plain),
             [Some(numbers), ..] if self.has_decimal_comma => numbers,
-            [_, Some(only), ..] | [_, _, Some(only), None] | [_, _, None, Some(only)] => only,
+            // Without a point, `101,102,103` may well be a list.
+            [_, Some(numbers), ..] if self.has_both_marks => numbers,
+            [.., Some(only), _, _] | [.., Some(only), None] | [.., None, Some(only)] => only,
             _ => (Spelling::Plain, self.plain),
         }
     }
@@ -209,6 +227,7 @@ impl Spelling {
         let is_shared = match self {
             Self::Plain => true,
             Self::DecimalComma => plain.fits(&DataType::Int64),
+            Self::Thousands => !plain.is_text(),
             _ => plain.data_type().is_temporal(),
         };
         match () {
@@ -234,6 +253,10 @@ mod tests {
             ("89,90|7|-1.234,5", "numeric(18,2)", "89.90"),
             ("1,000|0,125", "numeric(18,3)", "1.000"),
             ("1,000|12,500", "text", "1,000"),
+            ("1 234,5|7", "numeric(18,1)", "1234.5"),
+            ("1,000|-12,345.5|0.25", "numeric(18,2)", "1000"),
+            ("101,102,103|7", "text", "101,102,103"),
+            ("1,23.5", "text", "1,23.5"),
             ("1,5|2.5", "text", "1,5"),
             ("1,2,3", "text", "1,2,3"),
             ("12.34,5", "text", "12.34,5"),

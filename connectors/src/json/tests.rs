@@ -1,0 +1,160 @@
+//! The record reader at every size of buffer, against `serde_json`.
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use serde_json::Value;
+
+use super::records::Records;
+use crate::files::FileReader;
+use crate::files::testing::{opened, skipped};
+use crate::format::JsonFormat;
+
+/// The records as compact JSON and what was skipped, or the error.
+fn read(
+    reader: &FileReader,
+    skip_invalid: bool,
+    size: usize,
+) -> Result<(Vec<String>, String), String> {
+    let format = JsonFormat { skip_invalid, ..JsonFormat::default() };
+    let (mut records, mut found) = (Records::new(reader, format, size).unwrap(), Vec::new());
+    while !records.is_finished() {
+        let collect = |record: super::tape::Value| {
+            record.write(found.push_mut(String::new()));
+            // Half of the sizes also end a batch after each record.
+            Ok(size.is_multiple_of(2))
+        };
+        records.read(collect).map_err(|error| error.to_string())?;
+    }
+    Ok((found, skipped(records.skipped.as_ref(), reader)))
+}
+
+/// What every size of buffer gives, which must be the same.
+fn read_at_every_size(text: &str, skips: bool) -> Result<(Vec<String>, String), String> {
+    let (_root, reader) = opened(text.as_bytes());
+    let whole = read(&reader, skips, 1 << 16);
+    for size in 1..=text.len() {
+        assert_eq!(read(&reader, skips, size), whole, "blocks of {size} bytes in {text:?}");
+    }
+    whole
+}
+
+fn reference(text: &str) -> Option<Vec<Value>> {
+    let values =
+        serde_json::Deserializer::from_str(text).into_iter().collect::<Result<Vec<_>, _>>();
+    let records = values.ok()?.into_iter().flat_map(|value| match value {
+        Value::Array(items) => items,
+        other => vec![other],
+    });
+    records.map(|record| Some(record).filter(Value::is_object)).collect()
+}
+
+fn parsed(records: &[String]) -> Vec<Value> {
+    records.iter().map(|record| serde_json::from_str(record).unwrap()).collect()
+}
+
+/// A piece of JSON as the standard has it, and as people might write it.
+type Spellings = (String, String);
+
+fn one_of(choices: &'static [(&'static str, &'static str)]) -> impl Strategy<Value = Spellings> {
+    prop::sample::select(choices).prop_map(|(strict, loose)| (strict.into(), loose.into()))
+}
+
+fn listed(
+    open: &str,
+    items: Vec<Spellings>,
+    close: &str,
+    gap: Spellings,
+    trails: bool,
+) -> Spellings {
+    let comma = if trails && !items.is_empty() { "," } else { "" };
+    let (strict, loose): (Vec<_>, Vec<_>) = items.into_iter().unzip();
+    (
+        format!("{open}{}{}{close}", strict.join(&format!(",{}", gap.0)), gap.0),
+        format!("{open}{}{comma}{}{close}", loose.join(&format!(",{}", gap.1)), gap.1),
+    )
+}
+
+fn gap() -> impl Strategy<Value = Spellings> {
+    one_of(&[("", ""), (" ", "/* } \" */"), ("\n", " // ] {\n"), ("\r\n\t", "// \r")])
+}
+
+fn object(value: impl Strategy<Value = Spellings>) -> impl Strategy<Value = Spellings> {
+    let key =
+        one_of(&[("\"a\"", "a"), ("\"神\"", "神"), ("\"\\u0061\"", "\"a\""), ("\"\"", "\"\"")]);
+    let member = (key, value).prop_map(|(key, value)| {
+        (format!("{}:{}", key.0, value.0), format!("{} : {}", key.1, value.1))
+    });
+    (prop::collection::vec(member, 0..3), gap(), any::<bool>())
+        .prop_map(|(members, gap, trails)| listed("{", members, "}", gap, trails))
+}
+
+fn file() -> impl Strategy<Value = Spellings> {
+    let scalar = prop::sample::select(
+        &[
+            "null",
+            "true",
+            "false",
+            "0",
+            "-12",
+            "0.75",
+            "1E+3",
+            "-2.5e-7",
+            "12345678901234567890",
+            r#""""#,
+            r#""}],{//""#,
+            r#""\"\\\/\b\f\n\r\t""#,
+            r#""😀é""#,
+            r#""\ud83d\ude00\u00e9""#,
+        ][..],
+    );
+    let value = scalar.prop_map(|text| (text.to_owned(), text.to_owned())).prop_recursive(
+        3,
+        8,
+        3,
+        |inner| {
+            let array = (prop::collection::vec(inner.clone(), 0..3), gap(), any::<bool>())
+                .prop_map(|(items, gap, trails)| listed("[", items, "]", gap, trails));
+            prop_oneof![array, object(inner)]
+        },
+    );
+    (prop::collection::vec(object(value), 0..5), gap(), any::<bool>(), any::<bool>()).prop_map(
+        |(records, gap, in_array, trails)| {
+            if in_array {
+                return listed("[", records, "]", gap, trails);
+            }
+            let (strict, loose): (Vec<_>, Vec<_>) = records.into_iter().unzip();
+            (strict.join(&gap.0), format!("\u{feff}{}", loose.join(&gap.1)))
+        },
+    )
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 200, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn every_buffer_gives_the_same_records((strict, loose) in file()) {
+        let expected = reference(&strict).unwrap();
+        for text in [strict, loose] {
+            prop_assert_eq!(&parsed(&read_at_every_size(&text, false).unwrap().0), &expected, "{}", text);
+        }
+    }
+
+    #[test]
+    fn every_buffer_finds_the_same_damage(
+        (strict, _) in file(),
+        place: prop::sample::Index,
+        removed in 0..3usize,
+        added in prop::sample::select(&["", "\"", "\\", "{", "}", "[", "]", ",", ":", "\n", "\n{", "x", "1", "/"][..]),
+    ) {
+        let mut chars: Vec<_> = strict.chars().collect();
+        let at = place.index(chars.len() + 1);
+        chars.splice(at..chars.len().min(at + removed), added.chars());
+        let text = String::from_iter(chars);
+        let (strictly, (kept, skipped)) = (read_at_every_size(&text, false), read_at_every_size(&text, true).unwrap());
+        prop_assert_eq!(strictly.is_ok(), skipped.is_empty(), "{}", text);
+        if let Some(expected) = reference(&text) {
+            prop_assert_eq!(&parsed(&strictly.unwrap().0), &expected, "{}", text);
+            prop_assert_eq!(&parsed(&kept), &expected, "{}", text);
+        }
+    }
+}
