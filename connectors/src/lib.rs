@@ -24,12 +24,15 @@ mod view;
 
 pub use bitmaps::{Bitmaps, Formula};
 pub use files::{DataFile, Entry, Workspace};
-pub use hbase::{HBaseColumn, HBaseScan, HBaseScanExec, HBaseScanSpec, HBaseSource, HBaseTable};
+pub use hbase::{
+    HBaseColumn, HBaseScan, HBaseScanExec, HBaseScanSpec, HBaseSource, HBaseTable,
+    fuzz_frame as fuzz_hbase_frame,
+};
 pub use plugin::{FileConfig, HBaseConfig, PluginConfig, PluginSchema, WorkspaceConfig};
 pub use predicate::{Evaluator, Predicate};
 pub use scan::{
     Advice, BitTest, BitmapSource, FileScan, LayoutUse, Observation, ScanColumn, ScanExec,
-    ScanHook, ScanSpec, Shortcut, Wanted, Watch, compact,
+    ScanHook, ScanSpec, Shortcut, Wanted, Watch, compact, read_morsels,
 };
 pub use statistics::{Distribution, stable_hash};
 pub use storage::Storage;

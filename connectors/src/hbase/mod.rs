@@ -17,6 +17,7 @@ mod spec;
 mod table;
 mod translate;
 
+pub use client::fuzz_frame;
 pub use exec::HBaseScanExec;
 pub use provider::HBaseScan;
 pub use spec::HBaseScanSpec;

@@ -23,7 +23,8 @@ use kiri_exec::{Term, serde_type};
 pub use provider::FileScan;
 pub(crate) use provider::pushdown;
 pub use prune::{Bounds, Pruner};
-pub(crate) use run::{compile, read_morsels};
+pub(crate) use run::compile;
+pub use run::read_morsels;
 use serde::{Deserialize, Serialize};
 pub use wanted::{LayoutUse, Wanted};
 
@@ -73,7 +74,7 @@ pub(crate) fn schema_of(columns: &[ScanColumn]) -> Schema {
 
 /// The piece of a file that one thread reads at a go.
 #[derive(Clone, Copy, Debug, Deserialize, Serialize)]
-pub(crate) struct Morsel {
+pub struct Morsel {
     pub file: usize,
     /// A row group or a range of text. `None` for a file that cannot be split.
     pub part: Option<usize>,

@@ -58,7 +58,7 @@ fn all_failed(region: &RegionAction, failure: &Failure) -> Vec<(u32, Outcome)> {
     region.actions.iter().map(|action| (action.index, Err(failure.clone()))).collect()
 }
 
-fn outcomes_of(
+pub(super) fn outcomes_of(
     request: &MultiRequest,
     reply: MultiResponse,
     mut cells: Bytes,

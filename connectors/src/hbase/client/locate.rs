@@ -54,7 +54,7 @@ fn stored<M: Message + Default>(bytes: &[u8]) -> Option<M> {
 }
 
 /// A znode may begin with 0xFF and the counted name of the process that wrote it.
-fn server_in(znode: &[u8]) -> Option<String> {
+pub(super) fn server_in(znode: &[u8]) -> Option<String> {
     let message = match znode {
         [0xFF, a, b, c, d, rest @ ..] => {
             rest.get(u32::from_be_bytes([*a, *b, *c, *d]) as usize..)?
@@ -146,7 +146,7 @@ impl Client {
     }
 }
 
-fn regions_in(rows: &Page, table: &TableName) -> Attempt<Vec<Region>> {
+pub(super) fn regions_in(rows: &Page, table: &TableName) -> Attempt<Vec<Region>> {
     let cells = rows.cells().collect::<Result<Vec<_>>>()?;
     let (mut regions, mut exists) = (Vec::new(), false);
     for row in cells.chunk_by(|a, b| a.row == b.row) {

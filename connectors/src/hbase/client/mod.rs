@@ -8,6 +8,7 @@ mod cells;
 mod failure;
 mod filter;
 mod filter_proto;
+mod fuzz;
 mod get;
 mod locate;
 mod proto;
@@ -24,6 +25,7 @@ use std::time::Duration;
 
 pub use cells::{Cell, Page};
 pub use filter::{Comparator, Filter, Op, listed};
+pub use fuzz::fuzz_frame;
 use kiri_common::Result;
 pub use locate::Region;
 use parking_lot::Mutex;

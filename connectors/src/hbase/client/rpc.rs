@@ -189,8 +189,8 @@ async fn read_frame(input: &mut BufReader<OwnedReadHalf>) -> std::io::Result<Byt
     Ok(frame.into())
 }
 
-/// Hands a reply to its caller. An error is the end of the connection.
-fn deliver(mut frame: Bytes, calls: &Mutex<Calls>) -> Attempt<()> {
+/// The call that `frame` answers, and how that went.
+pub(super) fn parse_reply(mut frame: Bytes) -> Attempt<(u32, Attempt<Reply>)> {
     let header =
         ResponseHeader::decode_length_delimited(&mut frame).map_err(|_| garbled("a reply"))?;
     let cells = header.cell_block_meta.map_or(0, |meta| meta.length as usize);
@@ -201,7 +201,13 @@ fn deliver(mut frame: Bytes, calls: &Mutex<Calls>) -> Attempt<()> {
         }
         None => Ok((frame.split_to(message), frame)),
     };
-    match calls.lock().waiting.remove(&header.call_id) {
+    Ok((header.call_id, reply))
+}
+
+/// Hands a reply to its caller. An error is the end of the connection.
+fn deliver(frame: Bytes, calls: &Mutex<Calls>) -> Attempt<()> {
+    let (call_id, reply) = parse_reply(frame)?;
+    match calls.lock().waiting.remove(&call_id) {
         Some(caller) => _ = caller.send(reply),
         // What answers no call is about the connection itself.
         None => _ = reply?,
