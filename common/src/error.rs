@@ -8,6 +8,7 @@ use std::{fmt, io};
 
 use arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
+use serde::{Deserialize, Serialize};
 
 use crate::SqlState;
 
@@ -15,10 +16,10 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// An error or notice as PostgreSQL words them: a lower-case message that quotes the object,
 /// and optionally a detail and a hint, both sentences.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Error(Box<Report>);
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 struct Report {
     state: SqlState,
     message: String,

@@ -1,7 +1,12 @@
 //! The PostgreSQL error codes that Kiri raises.
 
+use std::collections::BTreeSet;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Deserializer, Serialize, de};
+
 /// A five-character SQLSTATE. `XX000` means a bug in Kiri, never a mistake of the user's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct SqlState(&'static str);
 
 impl SqlState {
@@ -88,6 +93,8 @@ impl SqlState {
     pub const IDLE_SESSION_TIMEOUT: Self = Self("57P05");
     pub const SYSTEM_ERROR: Self = Self("58000");
     pub const IO_ERROR: Self = Self("58030");
+    /// Kiri's own: another node of the cluster has died or stopped answering.
+    pub const NODE_FAILURE: Self = Self("58K01");
     pub const UNDEFINED_FILE: Self = Self("58P01");
     pub const CONFIG_FILE_ERROR: Self = Self("F0000");
     pub const INTERNAL_ERROR: Self = Self("XX000");
@@ -95,5 +102,20 @@ impl SqlState {
 
     pub fn code(self) -> &'static str {
         self.0
+    }
+}
+
+impl<'de> Deserialize<'de> for SqlState {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        /// Each code that other nodes have sent is allocated once.
+        static SEEN: Mutex<BTreeSet<&'static str>> = Mutex::new(BTreeSet::new());
+        let code = String::deserialize(deserializer)?;
+        if code.len() != 5 || !code.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+            return Err(de::Error::custom("not a SQLSTATE"));
+        }
+        let mut seen = SEEN.lock();
+        let code = seen.get(code.as_str()).copied().unwrap_or_else(|| code.leak());
+        seen.insert(code);
+        Ok(Self(code))
     }
 }

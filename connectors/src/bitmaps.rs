@@ -130,6 +130,16 @@ impl Bitmaps {
         }
     }
 
+    /// With `formula` as the one predicate.
+    pub(crate) fn only(&self, formula: &Formula) -> Self {
+        let Header { layout, rows, .. } = &self.header;
+        let bits: Vec<_> = (0..rows.len()).map(|group| self.select(formula, group)).collect();
+        let matches =
+            vec![Some(bits.iter().zip(rows).map(|(bits, all)| bits.count(*all)).collect())];
+        let header = Header { layout: *layout, source: String::new(), rows: rows.clone(), matches };
+        Self { header, bits: vec![Some(bits)] }
+    }
+
     /// One Zstandard frame: the header's length in four bytes, the header, and then the bits of
     /// each row group in which some rows match and some do not.
     pub fn encode(&self) -> Result<Vec<u8>> {
@@ -150,7 +160,7 @@ impl Bitmaps {
     }
 
     /// Fails unless `bytes` describe a file with row groups of these sizes.
-    fn decode(bytes: &[u8], groups: &[usize], name: &str) -> Result<Self> {
+    pub(crate) fn decode(bytes: &[u8], groups: &[usize], name: &str) -> Result<Self> {
         let damaged = |error: io::Error| {
             Error::new(SqlState::DATA_CORRUPTED, format!("\"{name}\" is damaged: {error}"))
         };

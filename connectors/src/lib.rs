@@ -15,6 +15,7 @@ mod parquet;
 mod plugin;
 mod predicate;
 mod scan;
+mod share;
 mod statistics;
 mod storage;
 mod stored;
@@ -31,9 +32,10 @@ pub use hbase::{
 pub use plugin::{FileConfig, HBaseConfig, PluginConfig, PluginSchema, WorkspaceConfig};
 pub use predicate::{Evaluator, Predicate};
 pub use scan::{
-    Advice, BitTest, BitmapSource, FileScan, LayoutUse, Observation, ScanColumn, ScanExec,
+    Advice, BitTest, BitmapSource, Counts, FileScan, LayoutUse, Observation, ScanColumn, ScanExec,
     ScanHook, ScanSpec, Shortcut, Wanted, Watch, compact, read_morsels,
 };
+pub use share::{Divisible, Piece, Share, deal, divisible};
 pub use statistics::{Distribution, stable_hash};
 pub use storage::Storage;
 pub use stored::{

@@ -114,9 +114,13 @@ pub fn make_interruptible(expr: PhysicalExprRef, activity: &Arc<Activity>) -> Ph
     Arc::new(Interruptible([expr], Watch(Arc::clone(activity))))
 }
 
+pub fn is_interruptible(expr: &PhysicalExprRef) -> bool {
+    expr.is::<Interruptible>()
+}
+
 /// The expression inside the wrappers that make it interruptible or lenient.
 pub fn unguarded(expr: &PhysicalExprRef) -> &PhysicalExprRef {
-    let is_wrapper = expr.is::<Interruptible>() || expr.is::<crate::lenient::Lenient>();
+    let is_wrapper = is_interruptible(expr) || expr.is::<crate::lenient::Lenient>();
     expr.children().pop().filter(|_| is_wrapper).map_or(expr, unguarded)
 }
 

@@ -80,7 +80,7 @@ fn combine(
 }
 
 #[derive(Debug, Eq)]
-pub(crate) struct Lenient(PhysicalExprRef);
+pub struct Lenient(pub PhysicalExprRef);
 
 impl PartialEq for Lenient {
     fn eq(&self, other: &Self) -> bool {

@@ -27,6 +27,7 @@ mod number_pattern;
 pub mod pg_type;
 pub mod profile;
 pub mod quoting;
+mod receiver;
 mod regexp;
 mod row_function;
 mod settings;
@@ -43,9 +44,12 @@ pub use broadcast_merge::BroadcastMergeJoinExec;
 pub use cast::{cast, cast_scalar, numeric_literal};
 pub use concat::ConcatExec;
 pub use function::{Builtin, Function};
-pub use interrupt::{Checkpoint, activity_of, make_interruptible, sleep, unguarded};
-pub use lenient::{conjunction_mask, make_lenient};
+pub use interrupt::{
+    Checkpoint, activity_of, is_interruptible, make_interruptible, sleep, unguarded,
+};
+pub use lenient::{Lenient, conjunction_mask, make_lenient};
 pub use memory::{may_overdraw, memory_limit, memory_pool};
+pub use receiver::{BYTES_RECEIVED, ReceiverExec, Route};
 pub use row_function::RowFunction;
 pub use settings::Settings;
 pub use sliding::sliding;

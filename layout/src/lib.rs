@@ -27,7 +27,7 @@ pub use canonical::{MAX_PREDICATES, predicate_of};
 use datafusion::execution::runtime_env::RuntimeEnv;
 use kiri_common::{Activity, StateDir};
 use kiri_connectors::{ScanHook, Storage};
-pub use order::{MAX_INTERLEAVED, in_order};
+pub use order::{MAX_INTERLEAVED, in_order, row_key, row_key_spec};
 pub use report::TABLES;
 
 /// What one process knows about layouts, and the work that it does on them.

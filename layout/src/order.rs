@@ -211,6 +211,22 @@ pub fn in_order(spec: &Arc<WriteSpec>, input: Plan, runtime: &RuntimeEnv) -> Res
     sorted(spec, if sorts && is_crowded { gathered() } else { input }, None)
 }
 
+/// The sort key of rows that are written under `spec`, which has predicates for its key.
+pub fn row_key(spec: &Arc<WriteSpec>) -> PhysicalExprRef {
+    let active = spec.layout.key.active().into_iter();
+    let compiled = active.filter_map(|predicate| predicate?.compile().ok()).collect();
+    Arc::new(RowKey {
+        spec: Arc::clone(spec),
+        curve: Curve::Predicates(compiled, AtomicU32::new(0)),
+    })
+}
+
+/// The reverse of [`row_key`].
+pub fn row_key_spec(expr: &PhysicalExprRef) -> Option<&Arc<WriteSpec>> {
+    let key = expr.downcast_ref::<RowKey>()?;
+    matches!(key.curve, Curve::Predicates(..)).then_some(&key.spec)
+}
+
 /// How many sorts have room to run side by side.
 pub(crate) fn most_sorts(runtime: &RuntimeEnv) -> usize {
     match runtime.memory_pool.memory_limit() {
@@ -225,23 +241,18 @@ pub(crate) fn sorted(
     quantiles: Option<Quantiles>,
 ) -> Result<Plan> {
     let width = spec.columns.len();
-    let curve = match (&spec.layout.key, quantiles) {
+    let key = match (&spec.layout.key, quantiles) {
         (SortKey::Compound { columns }, _) => return sort(spec, input, positions(columns, spec)),
-        (key @ SortKey::Predicates { .. }, _) => {
-            let compiled =
-                key.active().into_iter().filter_map(|predicate| predicate?.compile().ok());
-            Curve::Predicates(compiled.collect(), AtomicU32::new(0))
+        (SortKey::Predicates { .. }, _) => row_key(spec),
+        (SortKey::Interleaved { .. }, Some(quantiles)) => {
+            Arc::new(RowKey { spec: Arc::clone(spec), curve: Curve::Interleaved(quantiles) })
         }
-        (SortKey::Interleaved { .. }, Some(quantiles)) => Curve::Interleaved(quantiles),
         _ => return Ok(input),
     };
     // A sort evaluates its keys several times over, so this one is worked out before.
     let schema = input.schema();
     let columns = || (0..width).map(|at| (column(&schema, at), schema.field(at).name().clone()));
-    let key = (
-        Arc::new(RowKey { spec: Arc::clone(spec), curve }) as PhysicalExprRef,
-        "__sortkey".to_owned(),
-    );
+    let key = (key, "__sortkey".to_owned());
     let keyed = Arc::new(ProjectionExec::try_new(columns().chain([key]), input)?);
     Ok(Arc::new(ProjectionExec::try_new(columns(), sort(spec, keyed, vec![width])?)?))
 }

@@ -11,6 +11,7 @@ use kiri_connectors::{Storage, Writes};
 use kiri_layout::Layouts;
 
 use crate::Queues;
+use crate::cluster::Cluster;
 use crate::live::Server;
 
 #[derive(Clone)]
@@ -21,6 +22,7 @@ pub struct Context {
     pub layouts: Arc<Layouts>,
     pub queues: Arc<Queues>,
     pub server: Arc<dyn Server>,
+    pub cluster: Option<Arc<dyn Cluster>>,
     pub runtime: Arc<RuntimeEnv>,
     pub activity: Arc<Activity>,
     /// The values in force: `session` over `system` over the defaults.

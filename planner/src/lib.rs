@@ -6,6 +6,7 @@
 mod admit;
 mod bind;
 pub mod catalog;
+pub mod cluster;
 mod context;
 mod document;
 mod estimate;
@@ -25,7 +26,7 @@ use datafusion::logical_expr::TableScan;
 pub use document::import;
 pub use explain::{explain, explain_schema, profile};
 use kiri_connectors::{FileScan, HBaseScan};
-pub use physical::{Planned, plan};
+pub use physical::{Planned, plan, session_config};
 pub use syntax::{is_complete, parse};
 
 /// The table that `scan` reads, if it is a `T`.

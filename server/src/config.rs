@@ -12,6 +12,7 @@ use kiri_common::{Error, Result, SqlState, parse_byte_size};
 use kiri_connectors::PluginConfig;
 use serde::{Deserialize, Deserializer, de};
 
+use crate::cluster::{ClusterConfig, parse_peer};
 use crate::machine;
 use crate::session::EngineConfig;
 use crate::wire::Limits;
@@ -97,6 +98,21 @@ pub struct Flags {
     #[arg(long, global = true, env = "KIRI_HBASE", value_name = "HOST:PORT")]
     hbase: Option<String>,
 
+    /// The port for other nodes, which makes this server one of a cluster; needs KIRI_CLUSTER_SECRET
+    #[arg(long, global = true, env = "KIRI_CLUSTER_PORT", value_name = "PORT")]
+    #[serde(alias = "cluster_port")]
+    cluster_port: Option<u16>,
+
+    /// The cluster ports of the nodes, with or without this one; a name may stand for many
+    #[arg(long, global = true, env = "KIRI_PEERS", value_name = "HOST:PORT,...")]
+    #[arg(value_delimiter = ',', value_parser = parse_peer)]
+    peers: Vec<String>,
+
+    /// The PEM file of the authorities that sign the other nodes' certificates, if those differ
+    #[arg(long, global = true, env = "KIRI_CLUSTER_CA", value_name = "FILE")]
+    #[serde(alias = "cluster_ca")]
+    cluster_ca: Option<PathBuf>,
+
     /// Storage plugins by name, which only the file can give.
     #[arg(skip)]
     storage: BTreeMap<String, PluginConfig>,
@@ -116,6 +132,7 @@ pub struct Config {
     pub tls_cert: Option<PathBuf>,
     pub tls_key: Option<PathBuf>,
     pub limits: Limits,
+    pub cluster: ClusterConfig,
 }
 
 impl Config {
@@ -154,6 +171,11 @@ impl Config {
             http_hosts: if flags.http_host.is_empty() { file.http_host } else { flags.http_host },
             tls_cert: flags.tls_cert.or(file.tls_cert),
             tls_key: flags.tls_key.or(file.tls_key),
+            cluster: ClusterConfig {
+                port: flags.cluster_port.or(file.cluster_port),
+                peers: if flags.peers.is_empty() { file.peers } else { flags.peers },
+                authorities: flags.cluster_ca.or(file.cluster_ca),
+            },
             limits: Limits {
                 login_time: Duration::from_secs(login_seconds.into()),
                 message_size: flags
@@ -174,10 +196,16 @@ fn read_file(path: &Path) -> Result<Flags> {
             .detail(error.to_string().trim_end())
     })?;
     let folder = path.parent().unwrap_or(Path::new(""));
-    for path in [&mut flags.root, &mut flags.data_dir, &mut flags.tls_cert, &mut flags.tls_key]
-        .into_iter()
-        .flatten()
-    {
+    for peer in &mut flags.peers {
+        *peer = parse_peer(peer).map_err(|expected| {
+            Error::new(
+                SqlState::CONFIG_FILE_ERROR,
+                format!("invalid peer \"{peer}\" in {name}: {expected}"),
+            )
+        })?;
+    }
+    let Flags { root, data_dir, tls_cert, tls_key, cluster_ca, .. } = &mut flags;
+    for path in [root, data_dir, tls_cert, tls_key, cluster_ca].into_iter().flatten() {
         *path = folder.join(&path);
     }
     Ok(flags)

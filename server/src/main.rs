@@ -2,6 +2,7 @@
 //! [`Session`](session::Session).
 
 mod auth;
+mod cluster;
 mod config;
 mod console;
 mod copy;

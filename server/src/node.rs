@@ -1,17 +1,21 @@
 //! This process as a node of the cluster: `sys.drillbits` and `sys.memory`.
 
+use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use arrow::array::{ArrayRef, BooleanArray, Float64Array, Int32Array, Int64Array, RecordBatch};
+use arrow::array::{
+    ArrayRef, BooleanArray, Float64Array, Int32Array, Int64Array, RecordBatch, StringViewArray,
+};
 use datafusion::execution::memory_pool::{MemoryLimit, MemoryPool};
 use kiri_common::Result;
 use kiri_planner::catalog::{rows, texts};
 use parking_lot::Mutex;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use sysinfo::{MINIMUM_CPU_UPDATE_INTERVAL, ProcessRefreshKind, ProcessesToUpdate, System};
 
 use crate::machine;
+use crate::session::Engine;
 
 /// sqlalchemy-drill compares this with `'1.19'` as text, and below that leaves dates as numbers.
 pub const VERSION: &str = concat!("Kiri ", env!("CARGO_PKG_VERSION"));
@@ -26,14 +30,27 @@ pub struct Node {
     sampler: Mutex<Option<(System, Instant)>>,
 }
 
-#[derive(Clone, Copy)]
+/// What a node says of itself.
+#[derive(Deserialize, Serialize)]
+pub struct Description {
+    pub host_name: String,
+    /// Of its cluster port.
+    pub address: Option<SocketAddr>,
+    pub ports: Option<Ports>,
+    /// Whether it is this one.
+    pub current: bool,
+    pub running_queries: usize,
+    pub status: Status,
+}
+
+#[derive(Clone, Copy, Deserialize, Serialize)]
 pub struct Ports {
     pub sql: u16,
     pub http: u16,
 }
 
 /// Sizes are in bytes. What the system does not tell is `None`.
-#[derive(Default, Serialize)]
+#[derive(Default, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Status {
     pub uptime_seconds: u64,
@@ -114,41 +131,82 @@ impl Node {
         (status.system_memory_used, status.system_memory) = (Some(used), Some(total));
         status
     }
+}
 
-    fn port(&self, port: fn(Ports) -> u16) -> ArrayRef {
-        Arc::new(Int32Array::from(vec![self.ports().map(port).map(i32::from)]))
+impl Engine {
+    /// Blocks for a moment.
+    pub fn describe(&self) -> Description {
+        Description {
+            host_name: machine::host_name().to_owned(),
+            address: self.cluster.get().map(|cluster| cluster.address()),
+            ports: self.node.ports(),
+            current: true,
+            running_queries: self.profiles.running_count(),
+            status: self.node.status(),
+        }
     }
 
-    pub fn drillbits(&self) -> Result<RecordBatch> {
-        let status = self.status();
-        let percent = |percent| Arc::new(Float64Array::from(vec![percent])) as ArrayRef;
-        rows([
-            ("hostname", texts([machine::host_name()])),
-            ("user_port", self.port(|ports| ports.sql)),
-            ("http_port", self.port(|ports| ports.http)),
-            ("current", Arc::new(BooleanArray::from(vec![true]))),
-            ("version", texts([VERSION])),
-            ("state", texts(["ONLINE"])),
-            ("cpu_count", bigint(Some(status.cpu_count as u64))),
-            ("process_cpu_percent", percent(status.process_cpu_percent)),
-            ("system_cpu_percent", percent(status.system_cpu_percent)),
-        ])
-    }
-
-    pub fn memory(&self) -> Result<RecordBatch> {
-        let status = self.status();
-        rows([
-            ("hostname", texts([machine::host_name()])),
-            ("user_port", self.port(|ports| ports.sql)),
-            ("heap_current", bigint(status.resident_memory)),
-            ("heap_max", bigint(status.system_memory)),
-            ("direct_current", bigint(Some(status.query_memory))),
-            ("direct_max", bigint(status.query_memory_limit)),
-            ("system_current", bigint(status.system_memory_used)),
-        ])
+    /// Every live node, this one first. Blocks until all have answered.
+    pub fn describe_all(&self) -> Vec<Description> {
+        let Some(cluster) = self.cluster.get().cloned() else { return vec![self.describe()] };
+        let others = self.runtime().spawn(async move { cluster.describe_others().await });
+        tokio::task::block_in_place(|| {
+            let own = self.describe();
+            [own].into_iter().chain(self.runtime().block_on(others).unwrap_or_default()).collect()
+        })
     }
 }
 
-fn bigint(value: Option<u64>) -> ArrayRef {
-    Arc::new(Int64Array::from(vec![value.and_then(|value| i64::try_from(value).ok())]))
+/// The columns with which both tables begin.
+fn identity(nodes: &[Description]) -> [(&'static str, ArrayRef); 2] {
+    [
+        ("hostname", texts(nodes.iter().map(|node| &node.host_name))),
+        ("user_port", port(nodes, |node| Some(node.ports?.sql))),
+    ]
+}
+
+pub fn drillbits(nodes: &[Description]) -> Result<RecordBatch> {
+    let percent = |percent: fn(&Status) -> Option<f64>| {
+        Arc::new(nodes.iter().map(|node| percent(&node.status)).collect::<Float64Array>())
+            as ArrayRef
+    };
+    let addresses = nodes.iter().map(|node| node.address.map(|address| address.to_string()));
+    let [host, user_port] = identity(nodes);
+    rows([
+        host,
+        user_port,
+        ("http_port", port(nodes, |node| Some(node.ports?.http))),
+        (
+            "current",
+            Arc::new(nodes.iter().map(|node| Some(node.current)).collect::<BooleanArray>()),
+        ),
+        ("version", texts(nodes.iter().map(|_| VERSION))),
+        ("state", texts(nodes.iter().map(|_| "ONLINE"))),
+        ("cpu_count", bigint(nodes, |status| Some(status.cpu_count as u64))),
+        ("process_cpu_percent", percent(|status| status.process_cpu_percent)),
+        ("system_cpu_percent", percent(|status| status.system_cpu_percent)),
+        ("cluster_address", Arc::new(addresses.collect::<StringViewArray>())),
+    ])
+}
+
+pub fn memory(nodes: &[Description]) -> Result<RecordBatch> {
+    let [host, user_port] = identity(nodes);
+    rows([
+        host,
+        user_port,
+        ("heap_current", bigint(nodes, |status| status.resident_memory)),
+        ("heap_max", bigint(nodes, |status| status.system_memory)),
+        ("direct_current", bigint(nodes, |status| Some(status.query_memory))),
+        ("direct_max", bigint(nodes, |status| status.query_memory_limit)),
+        ("system_current", bigint(nodes, |status| status.system_memory_used)),
+    ])
+}
+
+fn port(nodes: &[Description], port: fn(&Description) -> Option<u16>) -> ArrayRef {
+    Arc::new(nodes.iter().map(|node| port(node).map(i32::from)).collect::<Int32Array>())
+}
+
+fn bigint(nodes: &[Description], value: fn(&Status) -> Option<u64>) -> ArrayRef {
+    let values = nodes.iter().map(|node| i64::try_from(value(&node.status)?).ok());
+    Arc::new(values.collect::<Int64Array>())
 }

@@ -11,6 +11,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use crate::auth::{Gate, Tls, Users};
+use crate::cluster::Cluster;
 use crate::config::Config;
 use crate::node::Ports;
 use crate::session::{Engine, STACK_BYTES};
@@ -21,7 +22,11 @@ const BACKLOG: u32 = 4096;
 
 pub fn serve(config: Config) -> Result<()> {
     let host = address(&config.host)?;
-    let gate = Arc::new(Gate::open(Users::new(&config.engine.data_dir), tls(&config)?, host)?);
+    let tls = tls(&config)?;
+    let gate = Arc::new(Gate::open(Users::new(&config.engine.data_dir), tls.clone(), host)?);
+    if config.cluster.port.is_none() && !config.cluster.peers.is_empty() {
+        return Err(Error::new(SqlState::CONFIG_FILE_ERROR, "--peers needs --cluster-port"));
+    }
     let engine = Engine::open(config.engine)?;
     let _closing = engine.closing();
     engine.start_upkeep();
@@ -37,8 +42,14 @@ pub fn serve(config: Config) -> Result<()> {
         let (web, web_address) = listen(SocketAddr::new(host, config.http_port), "--http-port")?;
         // Before the announcement, since whoever reads that may send a signal at once.
         let stop = stop_signal().map_err(|error| Error::io("watch for signals", &error))?;
-        announce(&engine, &gate, sql_address, web_address);
         engine.node.listens_on(Ports { sql: sql_address.port(), http: web_address.port() });
+        if let Some(port) = config.cluster.port {
+            let listener = listen(SocketAddr::new(host, port), "--cluster-port")?;
+            let cluster =
+                Cluster::start(config.cluster, listener, tls.as_ref(), &engine, stop.clone())?;
+            engine.cluster.get_or_init(|| cluster);
+        }
+        announce(&engine, &gate, sql_address, web_address);
         let hosts = config.http_hosts;
         tokio::spawn(http::serve(web, Arc::clone(&engine), Arc::clone(&gate), hosts, stop.clone()));
         tokio::spawn(wire::serve(sql, engine, gate, config.limits, stop))
@@ -112,8 +123,10 @@ fn announce(engine: &Engine, gate: &Gate, sql: SocketAddr, web: SocketAddr) {
     let (port, web) = (sql.port(), SocketAddr::new(host, web.port()));
     let scheme = if gate.tls().is_some() { "https" } else { "http" };
     let user = if gate.trusts(host).unwrap_or(false) { "" } else { " -U NAME" };
+    let cluster = engine.cluster.get().map(|cluster| format!("Cluster: {}\n", cluster.address()));
+    let cluster = cluster.unwrap_or_default();
     let text = format!(
-        "Kiri {version} is serving {root}\nWeb UI: {scheme}://{web}\nConnect with: psql -h {host} -p {port}{user}\n"
+        "Kiri {version} is serving {root}\n{cluster}Web UI: {scheme}://{web}\nConnect with: psql -h {host} -p {port}{user}\n"
     );
     // A closed standard output is no reason not to serve.
     _ = io::stdout().write_all(text.as_bytes());

@@ -11,6 +11,7 @@ const card = (node) =>
     h("div.row.heading", h("h2", node.address), badge("Online", "good"), node.current && badge("This node")),
     facts("tiles", [
       ["Version", node.version],
+      ["Cluster address", node.clusterAddress ?? undefined],
       ["SQL port", node.userPort],
       ["HTTP port", node.httpPort],
       ["CPUs", count(node.cpuCount)],
@@ -25,15 +26,18 @@ const card = (node) =>
       ["Memory, machine", memory(node.systemMemoryUsed, node.systemMemory)],
     ]));
 
+const absentee = ({ address, reason }) =>
+  h("article.card", h("div.row.heading", h("h2", address), badge("Absent", "bad")), h("p", reason));
+
 export default async function (main) {
   async function refresh() {
-    const { drillbits, authEnabled, userEncryptionEnabled } = await call("/cluster.json");
+    const { drillbits, absent, authEnabled, userEncryptionEnabled } = await call("/cluster.json");
     const state = (isOn) => (isOn ? "on" : "off");
     show(
       main,
       h("h1", "Cluster"),
       h("p.lead", `Logins are ${state(authEnabled)}, and TLS is ${state(userEncryptionEnabled)}.`),
-      h("div.cards", drillbits.map(card)),
+      h("div.cards", drillbits.map(card), absent.map(absentee)),
     );
   }
   await poll(refresh, 2000, (error) => void show(main, h("h1", "Cluster"), problem(error)));

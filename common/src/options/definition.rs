@@ -36,7 +36,7 @@ pub enum Scope {
     Fixed,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, serde::Deserialize, PartialEq, serde::Serialize)]
 pub enum Value {
     Bool(bool),
     Integer(i64),

@@ -9,6 +9,7 @@ use std::marker::PhantomData;
 use std::sync::{Arc, LazyLock};
 
 pub use definition::{Definition, Kind, Scope, Value};
+use serde::{Deserialize, Serialize};
 pub use system::SystemOptions;
 pub use table::*;
 
@@ -33,8 +34,10 @@ impl<T> Key<T> {
     }
 }
 
-/// The value of every option, as one statement sees them.
-#[derive(Clone, Debug)]
+/// The value of every option, as one statement sees them. Serialized, they mean something only to
+/// the same version of Kiri.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(try_from = "Vec<Value>")]
 pub struct Options(Arc<[Value]>);
 
 impl Default for Options {
@@ -44,6 +47,15 @@ impl Default for Options {
             Options(DEFINITIONS.iter().map(parse).collect())
         });
         DEFAULTS.clone()
+    }
+}
+
+impl TryFrom<Vec<Value>> for Options {
+    type Error = &'static str;
+
+    fn try_from(values: Vec<Value>) -> Result<Self, Self::Error> {
+        let is_whole = values.len() == DEFINITIONS.len();
+        is_whole.then(|| Self(values.into())).ok_or("these are the options of another version")
     }
 }
 

@@ -82,6 +82,8 @@ options! {
         "Lets the planner choose nested loops. A join that has no other way to run uses one all the same.";
     PRUNING: bool = "planner.enable_pruning", Bool, "true", All,
         "Skips files, row groups and pages that a filter rules out. Answers are the same either way.";
+    NODE_TARGET: u64 = "planner.node_target", Integer(1, MAX), "1000000", All,
+        "The rows that justify one more node of a cluster, so that a small query stays on its foreman.";
     SLICE_TARGET: u64 = "planner.slice_target", Integer(1, MAX), "100000", All,
         "The rows that justify one more parallel fragment, so that a small query runs in one.";
     WIDTH: u64 = "planner.width.max_per_node", Integer(0, 1024), "0", All,

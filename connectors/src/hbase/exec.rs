@@ -39,8 +39,10 @@ use kiri_exec::{Term, activity_of};
 
 use super::client::{Range, Ranges, Reader, Region};
 use super::provider::Planned;
+use super::share::placed;
 use super::table::{schema_of, unless_stopped};
 use super::{HBaseColumn, HBaseScanSpec, HBaseSource, HBaseTable};
+use crate::share::Hands;
 
 /// The regions that one partition reads at once.
 const REGIONS_AT_ONCE: usize = 4;
@@ -54,16 +56,20 @@ type Batches = BoxStream<'static, Result<RecordBatch>>;
 
 #[derive(Clone, Debug)]
 pub struct HBaseScanExec {
-    planned: Arc<Planned>,
+    pub(super) planned: Arc<Planned>,
+    /// The bounds and the host of each region that is read.
+    pub(super) regions: Arc<[(Range, String)]>,
     /// The bounds of each partition's regions.
-    partitions: Arc<[Vec<Range>]>,
+    pub(super) partitions: Arc<[Vec<Range>]>,
+    /// The regions of each node, if it is to run on several.
+    pub(super) hands: Hands,
     /// For each partition.
-    limit: Option<usize>,
+    pub(super) limit: Option<usize>,
     /// Whether there are enough rows to be worth spreading over more partitions.
-    is_large: bool,
-    dynamic: Vec<PhysicalExprRef>,
-    properties: Arc<PlanProperties>,
-    metrics: ExecutionPlanMetricsSet,
+    pub(super) is_large: bool,
+    pub(super) dynamic: Vec<PhysicalExprRef>,
+    pub(super) properties: Arc<PlanProperties>,
+    pub(super) metrics: ExecutionPlanMetricsSet,
 }
 
 /// What the readers of one partition share.
@@ -109,11 +115,23 @@ impl HBaseScanExec {
         limit: Option<usize>,
         is_large: bool,
     ) -> Self {
-        let bounds = regions.iter().map(|region| &region.keys);
-        let touched: Vec<_> =
-            bounds.filter(|keys| !planned.spec.keys.within(keys).is_empty()).collect();
-        let count = most_partitions.min(touched.len()).max(1);
-        let deal = |first| touched.iter().copied().skip(first).step_by(count).cloned().collect();
+        let touched = regions.iter().filter(|own| !planned.spec.keys.within(&own.keys).is_empty());
+        let touched: Arc<[_]> = touched.map(placed).collect();
+        let count = most_partitions.min(touched.len());
+        Self::over(planned, touched, count, limit, is_large)
+    }
+
+    pub(super) fn over(
+        planned: Planned,
+        regions: Arc<[(Range, String)]>,
+        partitions: usize,
+        limit: Option<usize>,
+        is_large: bool,
+    ) -> Self {
+        let count = partitions.max(1);
+        let deal = |first| {
+            regions.iter().skip(first).step_by(count).map(|(keys, _)| keys.clone()).collect()
+        };
         let outputs = &planned.columns[..planned.outputs];
         let mut equivalences = EquivalenceProperties::new(Arc::new(schema_of(outputs)));
         if let Some(at) = outputs.iter().position(|column| column.source == HBaseSource::RowKey) {
@@ -131,6 +149,8 @@ impl HBaseScanExec {
         Self {
             partitions: (0..count).map(deal).collect(),
             planned: Arc::new(planned),
+            regions,
+            hands: Hands::default(),
             limit,
             is_large,
             dynamic: Vec::new(),
@@ -158,7 +178,7 @@ impl HBaseScanExec {
     }
 
     pub fn region_count(&self) -> usize {
-        self.partitions.iter().map(Vec::len).sum()
+        self.regions.len()
     }
 
     /// The filters that operators above will tighten before this runs.

@@ -47,6 +47,38 @@ pub(super) struct Planned {
 }
 
 impl Planned {
+    pub fn new(
+        table: Arc<HBaseTable>,
+        columns: Vec<HBaseColumn>,
+        outputs: usize,
+        terms: Vec<Term>,
+        options: &Options,
+    ) -> Result<Self> {
+        let (schema, settings) =
+            (DFSchema::try_from(schema_of(&columns))?, Settings::from_options(options)?);
+        let (props, context) = (ExecutionProps::new(), PhysicalPlanningContext::default());
+        let compile = |term: &Term| -> Result<_> {
+            Ok(create_physical_expr(&term.to_expr(&schema, &settings)?, &schema, &props, &context)?)
+        };
+        let filters = terms.iter().map(compile).collect::<Result<Vec<_>>>()?;
+        let forgiving = terms.iter().map(|term| Ok(make_lenient(compile(&forgiving(term)?)?)?));
+        let pushdown = options.flag(options::HBASE_PUSHDOWN);
+        Ok(Self {
+            outputs,
+            layout: Layout::new(&columns),
+            spec: match pushdown {
+                true => HBaseScanSpec::narrowed(&table, &columns, &filters),
+                false => HBaseScanSpec::whole(&table),
+            },
+            forgiving: forgiving.collect::<Result<_>>()?,
+            table,
+            columns,
+            terms,
+            filters,
+            pushdown,
+        })
+    }
+
     /// Key ranges pass over bytes that do not decode, so such bytes must not fail a scan that
     /// does meet them.
     pub fn passing(&self, batch: &RecordBatch, activity: &Activity) -> Result<BooleanArray> {
@@ -98,30 +130,8 @@ impl HBaseScan {
         let columns: Vec<_> =
             picked.iter().chain(tested).map(|at| self.columns[*at].clone()).collect();
 
-        let (schema, settings) =
-            (DFSchema::try_from(schema_of(&columns))?, Settings::from_options(&self.options)?);
-        let (props, context) = (ExecutionProps::new(), PhysicalPlanningContext::default());
-        let compile = |term: &Term| -> Result<_> {
-            Ok(create_physical_expr(&term.to_expr(&schema, &settings)?, &schema, &props, &context)?)
-        };
-        let terms = filters.iter().map(Term::from_expr).collect::<Result<Vec<_>>>()?;
-        let filters = terms.iter().map(compile).collect::<Result<Vec<_>>>()?;
-        let forgiving = terms.iter().map(|term| Ok(make_lenient(compile(&forgiving(term)?)?)?));
-        let pushdown = self.options.flag(options::HBASE_PUSHDOWN);
-        Ok(Planned {
-            table: Arc::clone(&self.table),
-            outputs: picked.len(),
-            layout: Layout::new(&columns),
-            spec: match pushdown {
-                true => HBaseScanSpec::narrowed(&self.table, &columns, &filters),
-                false => HBaseScanSpec::whole(&self.table),
-            },
-            forgiving: forgiving.collect::<Result<_>>()?,
-            columns,
-            terms,
-            filters,
-            pushdown,
-        })
+        let terms = filters.iter().map(Term::from_expr).collect::<Result<_>>()?;
+        Planned::new(Arc::clone(&self.table), columns, picked.len(), terms, &self.options)
     }
 
     /// About how many rows lie in the key ranges that `filters` come to.

@@ -36,21 +36,24 @@ use kiri_exec::{Settings, activity_of};
 use super::run::{Run, Shared};
 use super::{Morsel, ScanSpec, Watch, schema_of};
 use crate::Storage;
+use crate::share::Hands;
 
 /// The batches that a morsel which is being read ahead may hold: about one row group.
 const READ_AHEAD_BATCHES: usize = 16;
 
 #[derive(Clone, Debug)]
 pub struct ScanExec {
-    shared: Arc<Shared>,
-    partitions: Arc<[Vec<Morsel>]>,
+    pub(super) shared: Arc<Shared>,
+    pub(super) partitions: Arc<[Vec<Morsel>]>,
+    /// The morsels of each node, if it is to run on several.
+    pub(super) hands: Hands,
     /// How many morsels each partition reads at once.
-    threads: usize,
+    pub(super) threads: usize,
     /// Whether there are enough rows to be worth spreading over more partitions.
-    is_large: bool,
-    dynamic: Vec<PhysicalExprRef>,
-    properties: Arc<PlanProperties>,
-    metrics: ExecutionPlanMetricsSet,
+    pub(super) is_large: bool,
+    pub(super) dynamic: Vec<PhysicalExprRef>,
+    pub(super) properties: Arc<PlanProperties>,
+    pub(super) metrics: ExecutionPlanMetricsSet,
 }
 
 impl ScanExec {
@@ -62,7 +65,19 @@ impl ScanExec {
         is_large: bool,
         watch: Option<Watch>,
     ) -> Result<Self> {
-        let mut partitions = vec![(0, Vec::new()); most_partitions.min(spec.morsels.len()).max(1)];
+        let count = most_partitions.min(spec.morsels.len());
+        Self::in_partitions(spec, storage, options, count, is_large, watch)
+    }
+
+    pub(super) fn in_partitions(
+        spec: ScanSpec,
+        storage: &Arc<Storage>,
+        options: &Options,
+        count: usize,
+        is_large: bool,
+        watch: Option<Watch>,
+    ) -> Result<Self> {
+        let mut partitions = vec![(0, Vec::new()); count.max(1)];
         for morsel in &spec.morsels {
             if let Some((bytes, morsels)) = partitions.iter_mut().min_by_key(|(bytes, _)| *bytes) {
                 *bytes += morsel.bytes + 1;
@@ -81,6 +96,7 @@ impl ScanExec {
             threads: if partitions.len() == 1 { options.width() } else { 1 },
             partitions: partitions.into_iter().map(|(_, morsels)| morsels).collect(),
             shared: Arc::new(Shared::new(spec, storage, &Settings::from_options(options)?, watch)?),
+            hands: Hands::default(),
             is_large,
             dynamic: Vec::new(),
             properties: Arc::new(properties.with_scheduling_type(SchedulingType::Cooperative)),

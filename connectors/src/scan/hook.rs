@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::buffer::BooleanBuffer;
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
 use super::Wanted;
 use crate::table::TableFile;
@@ -64,9 +65,18 @@ pub struct Observation {
     pub passed: Vec<u64>,
 }
 
+/// What a scan has counted for its [`Watch`] on one node.
+#[derive(Deserialize, Serialize)]
+pub struct Counts {
+    finished: u64,
+    read: u64,
+    kept: u64,
+    passed: Vec<u64>,
+}
+
 /// Counts for a [`Watch`].
 pub(super) struct Tally {
-    groups: Vec<Vec<usize>>,
+    pub groups: Vec<Vec<usize>>,
     state: Mutex<State>,
     morsels: usize,
     finished: AtomicU64,
@@ -122,18 +132,33 @@ impl Tally {
         }
     }
 
-    fn report(&self) {
-        let mut state = self.state.lock();
-        let has_begun = state.has_begun;
-        let Some(report) = state.report.take().filter(|_| has_begun) else { return };
+    /// `None` if the scan has not begun.
+    pub fn counts(&self) -> Option<Counts> {
         let load = |count: &AtomicU64| count.load(Ordering::Acquire);
-        let done = load(&self.finished) as f64 / self.morsels as f64;
-        report(Observation {
-            done: if self.morsels == 0 { 1.0 } else { done.min(1.0) },
+        self.state.lock().has_begun.then(|| Counts {
+            finished: load(&self.finished),
             read: load(&self.read),
             kept: load(&self.kept),
             passed: self.passed.iter().map(load).collect(),
-        });
+        })
+    }
+
+    pub fn merge(&self, counts: &Counts) {
+        self.begin();
+        let totals = [&self.read, &self.kept].into_iter().chain(&self.passed);
+        for (total, more) in
+            totals.zip([&counts.read, &counts.kept].into_iter().chain(&counts.passed))
+        {
+            total.fetch_add(*more, Ordering::Relaxed);
+        }
+        (0..counts.finished.min(self.morsels as u64)).for_each(|_| self.finish_morsel());
+    }
+
+    fn report(&self) {
+        let Some(Counts { finished, read, kept, passed }) = self.counts() else { return };
+        let Some(report) = self.state.lock().report.take() else { return };
+        let done = if self.morsels == 0 { 1.0 } else { finished as f64 / self.morsels as f64 };
+        report(Observation { done: done.min(1.0), read, kept, passed });
     }
 }
 

@@ -1,6 +1,6 @@
 //! Scans. `provider` takes the optimizer's request, and `wanted` turns it into a [`ScanSpec`]
 //! without the files and row groups that `prune` or a layout rules out. `exec` deals its morsels
-//! to partitions, `run` reads one, and `finish` filters its rows.
+//! to partitions, `run` reads one, and `finish` filters its rows. `share` is the part for one node.
 
 mod exec;
 mod finish;
@@ -8,6 +8,7 @@ mod hook;
 mod provider;
 mod prune;
 mod run;
+mod share;
 mod wanted;
 
 use std::sync::Arc;
@@ -16,7 +17,7 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Field, Schema};
 pub use exec::ScanExec;
 pub use finish::compact;
-pub use hook::{Advice, BitTest, BitmapSource, Observation, ScanHook, Shortcut, Watch};
+pub use hook::{Advice, BitTest, BitmapSource, Counts, Observation, ScanHook, Shortcut, Watch};
 use kiri_common::{Activity, Error, Result, SqlState};
 use kiri_exec::types::full_type_name;
 use kiri_exec::{Term, serde_type};
@@ -26,6 +27,7 @@ pub use prune::{Bounds, Pruner};
 pub(crate) use run::compile;
 pub use run::read_morsels;
 use serde::{Deserialize, Serialize};
+pub use share::FileShare;
 pub use wanted::{LayoutUse, Wanted};
 
 use crate::table::{Source, TableFile, TableRef};

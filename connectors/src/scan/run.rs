@@ -54,13 +54,13 @@ pub fn compile(
 #[derive(Debug)]
 pub(super) struct Shared {
     pub spec: ScanSpec,
-    storage: Arc<Storage>,
+    pub storage: Arc<Storage>,
     /// Those that some file needs.
     filters: Vec<PhysicalExprRef>,
     /// By file.
     finishers: Vec<Arc<Finisher>>,
     splits: Vec<OnceLock<Splits>>,
-    tally: Option<Tally>,
+    pub tally: Option<Tally>,
 }
 
 impl Shared {

@@ -48,8 +48,8 @@ pub struct LayoutUse {
 /// The rows of one file that its bitmaps leave.
 #[derive(Clone, Debug)]
 pub(super) struct Pick {
-    bitmaps: Arc<Bitmaps>,
-    formula: Formula,
+    pub bitmaps: Arc<Bitmaps>,
+    pub formula: Formula,
     /// The filters that all of those rows pass, in order.
     pub settled: Vec<usize>,
 }

@@ -294,12 +294,14 @@ impl Draft {
         let mut reports = (texts.flatten().flatten().map(serde_json::from_str))
             .collect::<Result<Vec<Report>, _>>()
             .map_err(Error::internal)?;
-        let run = is_sorted.then(|| Run { layout: write.spec.layout.id, id: Uuid::new_v4() });
-        let mut files: Vec<_> =
-            reports.iter_mut().flat_map(|report| report.files.drain(..)).collect();
+        // Each writer has sorted only its own rows.
+        let take = |report: &mut Report| {
+            let run = is_sorted.then(|| Run { layout: write.spec.layout.id, id: Uuid::new_v4() });
+            std::mem::take(&mut report.files).into_iter().map(move |file| StoredFile { run, ..file })
+        };
+        let mut files: Vec<_> = reports.iter_mut().flat_map(take).collect();
         files.sort_by_key(|file| file_number(&file.name));
-        let files =
-            files.into_iter().map(|file| self.adopt(&write.spec, StoredFile { run, ..file }));
+        let files = files.into_iter().map(|file| self.adopt(&write.spec, file));
         Ok((files.collect::<Result<_>>()?, reports))
     }
 

@@ -61,6 +61,16 @@ impl WriteSpec {
         &self.extension
     }
 
+    /// Whether other nodes can write its files. A temporary table lies in the data directory.
+    pub fn can_travel(&self) -> bool {
+        self.is_lasting
+    }
+
+    /// Whether all rows with one value of the partition keys must go to one writer.
+    pub fn keeps_keys_together(&self) -> bool {
+        self.distribute && !self.partition_by.is_empty()
+    }
+
     pub fn partition_keys(&self) -> impl Iterator<Item = &str> {
         self.partition_by.iter().map(|key| self.columns[*key].name.as_str())
     }
@@ -122,6 +132,8 @@ pub(super) struct Report {
 pub struct WriterExec {
     pub spec: Arc<WriteSpec>,
     storage: Arc<Storage>,
+    /// Which of how many nodes this one is.
+    node: (usize, usize),
     input: Arc<dyn ExecutionPlan>,
     properties: Arc<PlanProperties>,
 }
@@ -134,7 +146,7 @@ impl WriterExec {
         mut input: Arc<dyn ExecutionPlan>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let writers = input.output_partitioning().partition_count();
-        if spec.distribute && writers > 1 && !spec.partition_by.is_empty() {
+        if spec.keeps_keys_together() && writers > 1 {
             let schema = input.schema();
             let keys = spec
                 .partition_by
@@ -143,12 +155,14 @@ impl WriterExec {
                 .collect();
             input = Arc::new(RepartitionExec::try_new(input, Partitioning::Hash(keys, writers))?);
         }
-        Ok(Self::over(spec, storage, input))
+        Ok(Self::over(spec, storage, (0, 1), input))
     }
 
-    fn over(
+    /// The writers of one `node`, given as its position and the number of nodes.
+    pub fn over(
         spec: &Arc<WriteSpec>,
         storage: &Arc<Storage>,
+        node: (usize, usize),
         input: Arc<dyn ExecutionPlan>,
     ) -> Arc<dyn ExecutionPlan> {
         let partitioning =
@@ -160,7 +174,7 @@ impl WriterExec {
             Boundedness::Bounded,
         );
         let (spec, storage) = (Arc::clone(spec), Arc::clone(storage));
-        Arc::new(Self { spec, storage, input, properties: Arc::new(properties) })
+        Arc::new(Self { spec, storage, node, input, properties: Arc::new(properties) })
     }
 
     pub fn report_schema() -> SchemaRef {
@@ -268,7 +282,7 @@ impl ExecutionPlan for WriterExec {
         self: Arc<Self>,
         mut children: Vec<Arc<dyn ExecutionPlan>>,
     ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
-        let over = |input| Self::over(&self.spec, &self.storage, input);
+        let over = |input| Self::over(&self.spec, &self.storage, self.node, input);
         Ok(children.pop().map_or(Arc::clone(&self) as _, over))
     }
 
@@ -285,11 +299,11 @@ impl ExecutionPlan for WriterExec {
         context: Arc<TaskContext>,
     ) -> DataFusionResult<SendableRecordBatchStream> {
         let writers = self.properties.partitioning.partition_count();
+        let (minor, minors) = (self.node.0 * writers + partition, self.node.1 * writers);
         // Parallel writers sit below a gather, and so in major fragment 1.
-        let fragment = format!("{}_{partition}", usize::from(writers > 1));
+        let fragment = format!("{}_{minor}", usize::from(minors > 1));
         // As in Drill, numbers start at 1 in a partitioned table. The writers take turns at them.
-        let numbers =
-            (partition + usize::from(!self.spec.partition_by.is_empty())..).step_by(writers);
+        let numbers = (minor + usize::from(!self.spec.partition_by.is_empty())..).step_by(minors);
         let (prefix, extension) = (fragment.clone(), self.spec.extension.clone());
         let names = numbers.map(move |number| format!("{prefix}_{number}.{extension}"));
         let pool = context.memory_pool();

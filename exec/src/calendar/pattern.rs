@@ -7,7 +7,7 @@ use super::pattern_layout::Layout;
 use super::{pattern_joda, pattern_postgres};
 
 /// The language that a pattern is written in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, serde::Deserialize, PartialEq, Eq, Hash, serde::Serialize)]
 pub enum PatternStyle {
     /// Either. A token that only one style has decides; failing that, mixed case is Joda
     /// and one case is PostgreSQL.

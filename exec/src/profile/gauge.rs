@@ -16,6 +16,7 @@ use arrow::datatypes::SchemaRef;
 use datafusion::error::Result;
 use datafusion::execution::{RecordBatchStream, SendableRecordBatchStream};
 use futures::{Stream, StreamExt};
+use serde::{Deserialize, Serialize};
 
 use super::memory::Usage;
 
@@ -71,7 +72,7 @@ pub struct Gauge {
     pub(super) fragment_memory: OnceLock<Arc<Usage>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, Serialize)]
 pub enum Ending {
     /// It has more to give, or had when it was dropped.
     Open,
@@ -80,7 +81,7 @@ pub enum Ending {
 }
 
 /// A [`Gauge`] at one moment. Times are in nanoseconds.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
 pub struct Reading {
     pub rows: u64,
     pub batches: u64,

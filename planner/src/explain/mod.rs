@@ -17,7 +17,6 @@ use arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
 use kiri_common::Result;
-use kiri_connectors::WriterExec;
 use kiri_exec::Settings;
 use kiri_exec::profile::report::Scan;
 use kiri_exec::types::TEXT;
@@ -35,6 +34,9 @@ struct Subject {
     schema: SchemaRef,
     model: Model,
     settings: Settings,
+    writes: bool,
+    /// Its address in the cluster, if the plan runs on other nodes too.
+    foreman: Option<Arc<str>>,
 }
 
 impl Subject {
@@ -45,6 +47,8 @@ impl Subject {
             schema: Arc::clone(&planned.schema),
             model: planned.model,
             settings: planned.settings,
+            writes: planned.writes,
+            foreman: planned.spread.as_ref().and_then(|spread| spread.nodes().into_iter().next()),
         }
     }
 }
@@ -64,6 +68,10 @@ struct Step {
     actual: Option<String>,
     /// The operator that does its work, unless that is part of another's.
     plan: Option<Arc<dyn ExecutionPlan>>,
+    /// For an exchange between nodes, the operator at which its rows arrive.
+    receiver: Option<Arc<dyn ExecutionPlan>>,
+    /// The operator that splits its rows, if that is not `plan`.
+    sender: Option<Arc<dyn ExecutionPlan>>,
     /// Whether its partitions run one after another.
     in_turn: bool,
     scan: Option<Scan>,
@@ -221,7 +229,7 @@ pub fn explain(
             let nodes = document::operators(
                 if logical { &planned.logical } else { &planned.chosen },
                 &planned.schema,
-                planned.physical.is::<WriterExec>(),
+                planned.writes,
             );
             let mut top = if logical {
                 logical::describe(&nodes, &estimator)

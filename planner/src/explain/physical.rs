@@ -21,7 +21,8 @@ use datafusion::physical_plan::{
     ExecutionPlan, ExecutionPlanProperties, InputOrderMode, Partitioning,
 };
 use kiri_connectors::{ScanExec, WriterExec};
-use kiri_exec::{BroadcastMergeJoinExec, Term};
+use kiri_exec::profile::copies_of;
+use kiri_exec::{BYTES_RECEIVED, BroadcastMergeJoinExec, ReceiverExec, Route, Term};
 
 use super::expression::{all_of, term};
 use super::scan::{describe_scan, scan_facts};
@@ -35,7 +36,7 @@ type Plan = Arc<dyn ExecutionPlan>;
 
 pub(super) fn describe(planned: &Subject, estimator: &Estimator) -> Step {
     let describer = Describer { estimator, model: planned.model };
-    let mut top = describer.step(&planned.physical, &planned.chosen);
+    let mut top = with_networks(describer.step(&planned.physical, &planned.chosen));
     // The result is read from all partitions at once.
     if partitions(&planned.physical) > 1 {
         top = exchange("UnionExchange", planned.model.gather(top.flow), top);
@@ -43,8 +44,39 @@ pub(super) fn describe(planned: &Subject, estimator: &Estimator) -> Step {
     Step { actual: rows_only(&top), ..Step::new("Screen", top.flow, Cost::default(), vec![top]) }
 }
 
+/// On all nodes together.
 fn partitions(plan: &Plan) -> usize {
-    plan.output_partitioning().partition_count()
+    plan.output_partitioning().partition_count() * copies_of(&**plan)
+}
+
+/// Makes one step of `above` and its input, if that is the network's half of the same exchange.
+fn joined(mut above: Step) -> Step {
+    let is_half = |below: &mut Step| {
+        below.name == "UnionExchange" && below.receiver.is_some() && below.attributes.is_empty()
+    };
+    match above.inputs.pop_if(is_half) {
+        Some(Step { inputs, receiver, cost, .. }) => Step { inputs, receiver, cost, ..above },
+        None => above,
+    }
+}
+
+/// Says how many nodes `step` takes rows from, and what came over the network.
+fn across_nodes(mut step: Step) -> Step {
+    let Some(receiver) = &step.receiver else { return step };
+    let bytes = receiver.metrics().and_then(|metrics| metrics.sum_by_name(BYTES_RECEIVED));
+    let rows = rows_only(&step);
+    step.actual = rows
+        .zip(bytes)
+        .map(|(rows, bytes)| format!("{rows} {BYTES_RECEIVED}={}", bytes.as_usize()));
+    let senders = step.inputs.first().and_then(|input| input.plan.as_deref()).map_or(1, copies_of);
+    let nodes = senders.max(copies_of(&**receiver));
+    step.with("nodes", nodes)
+}
+
+/// [`across_nodes`] for every exchange from `step` down.
+fn with_networks(mut step: Step) -> Step {
+    step.inputs = step.inputs.into_iter().map(with_networks).collect();
+    across_nodes(step)
 }
 
 /// The measured rows of `step`, for a step above that passes them on and measures nothing.
@@ -184,6 +216,9 @@ impl Describer<'_> {
             let step = self.step(only, logical);
             return Step { in_turn: step.in_turn || plan.name() == "Concat", ..step };
         }
+        if let Some(receiver) = plan.downcast_ref::<ReceiverExec>() {
+            return self.received(receiver.route, plan, logical);
+        }
         let is_partial = plan
             .downcast_ref::<AggregateExec>()
             .is_some_and(|aggregate| *aggregate.mode() == AggregateMode::Partial);
@@ -225,6 +260,25 @@ impl Describer<'_> {
         fetch.into_iter().fold(step, |step, fetch| step.with("fetch", fetch))
     }
 
+    /// The exchange between nodes that ends at `receiver`.
+    fn received(&self, route: Route, receiver: &Plan, logical: &LogicalPlan) -> Step {
+        let mut sent = receiver.children().pop().unwrap_or(receiver);
+        while let [below] = sent.children()[..]
+            && (sent.name().starts_with("Network") || sent.name() == "BroadcastExec")
+        {
+            sent = below;
+        }
+        let below = self.step(sent, logical);
+        let step = match route {
+            Route::Shuffle => Step { sender: Some(Arc::clone(sent)), ..below },
+            Route::InOrder => {
+                exchange("OrderedUnionExchange", self.model.gather(below.flow), below)
+            }
+            _ => exchange("UnionExchange", self.model.gather(below.flow), below),
+        };
+        Step { plan: Some(Arc::clone(receiver)), receiver: Some(Arc::clone(receiver)), ..step }
+    }
+
     fn join(
         &self,
         parts: &JoinParts,
@@ -237,10 +291,12 @@ impl Describer<'_> {
             (inputs.pop().unwrap_or_default(), inputs.pop().unwrap_or_default());
         if parts.shares_inner && partitions(plan) > 1 {
             // Gathering the inner side is the first half of sharing it.
+            let mut receiver = None;
             if inner.name == "UnionExchange" && inner.attributes.is_empty() {
-                inner = inner.inputs.pop().unwrap_or_default();
+                (receiver, inner) = (inner.receiver, inner.inputs.pop().unwrap_or_default());
             }
-            inner = exchange("BroadcastExchange", self.model.broadcast(inner.flow), inner);
+            let cost = self.model.broadcast(inner.flow);
+            inner = Step { receiver, ..exchange("BroadcastExchange", cost, inner) };
         }
         let equal =
             parts.on.iter().map(|(inner, outer)| Term::call("=", vec![term(outer), term(inner)]));
@@ -344,10 +400,10 @@ impl Describer<'_> {
             }
             () => match plan.name() {
                 "CoalescePartitionsExec" => {
-                    exchange(step("UnionExchange", self.model.gather(input)))
+                    joined(exchange(step("UnionExchange", self.model.gather(input))))
                 }
                 "SortPreservingMergeExec" => {
-                    exchange(step("SingleMergeExchange", self.model.gather(input)))
+                    joined(exchange(step("SingleMergeExchange", self.model.gather(input))))
                 }
                 other => step(drill_name(other), cost::pass(flow)),
             },

@@ -8,12 +8,12 @@ use std::sync::Arc;
 
 use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::metrics::{MetricValue, MetricsSet};
-use kiri_connectors::WriterExec;
+use kiri_exec::BYTES_RECEIVED;
 use kiri_exec::profile::report::{
     Deferred, Endpoint, MajorFragment, Metric, MinorFragment, Node, Operator, Report, Span,
     Traffic, state,
 };
-use kiri_exec::profile::{Ending, Gauge, Reading, clock, gauges_of};
+use kiri_exec::profile::{Ending, Gauge, Measurement, clock, measurements_of};
 
 use super::{Step, Subject, drill_text, physical};
 use crate::estimate::Estimator;
@@ -74,6 +74,7 @@ impl Run {
             Reader { outlet: &self.outlet, nodes: Vec::new(), minors: BTreeMap::new() };
         reader.visit(&top, Place::FIRST, true);
 
+        let origin = &Origin { host: subject.foreman.as_deref().unwrap_or(origin.host), ..*origin };
         let mut fragment_profile = Vec::<MajorFragment>::new();
         for ((major_fragment_id, id), minor) in reader.minors {
             if fragment_profile
@@ -87,8 +88,7 @@ impl Run {
                 major.minor_fragment_profile.push(minor.finish(id, origin, unfinished));
             }
         }
-        let writes = subject.physical.is::<WriterExec>();
-        let nodes = document::operators(&subject.chosen, &subject.schema, writes);
+        let nodes = document::operators(&subject.chosen, &subject.schema, subject.writes);
         let nodes: Vec<_> = nodes.into_iter().map(|(node, _)| node).collect();
         Report {
             plan: Some(drill_text(&top, Attributes::Usual, true)),
@@ -104,19 +104,28 @@ impl Run {
 #[derive(Clone, Copy)]
 struct Place {
     first: usize,
+    /// How many each node has.
+    per_node: usize,
     in_turn: bool,
 }
 
 impl Place {
-    const FIRST: Self = Self { first: 0, in_turn: false };
+    const FIRST: Self = Self { first: 0, per_node: 1, in_turn: false };
 
-    fn minor(self, partition: usize) -> usize {
-        if self.in_turn { self.first } else { self.first + partition }
+    fn minor(self, node: usize, partition: usize) -> usize {
+        node * self.per_node + if self.in_turn { self.first } else { self.first + partition }
     }
+}
+
+/// The partitions of `step` on each node.
+fn width(step: &Step) -> usize {
+    step.plan.as_ref().map_or(1, |plan| plan.output_partitioning().partition_count())
 }
 
 #[derive(Default)]
 struct Minor {
+    /// `None` for the foreman.
+    node: Option<Arc<str>>,
     operators: BTreeMap<usize, Operator>,
     span: Option<(u64, u64)>,
     /// That of its top operator.
@@ -146,7 +155,7 @@ impl Minor {
         MinorFragment {
             minor_fragment_id: id,
             state,
-            endpoint: Endpoint { address: origin.host.to_owned() },
+            endpoint: Endpoint { address: self.node.as_deref().unwrap_or(origin.host).to_owned() },
             span,
             max_memory_used: self.peak_memory,
             operator_profile: self.operators.into_values().collect(),
@@ -181,21 +190,22 @@ impl Reader<'_> {
         operators.entry(id).or_insert_with(|| Operator { operator_id: id, ..Operator::default() })
     }
 
-    fn readings(&self, step: &Step) -> Vec<Option<Reading>> {
-        match (&step.plan, step.name) {
-            (Some(plan), _) => {
-                gauges_of(&**plan).unwrap_or_default().iter().map(|gauge| gauge.read()).collect()
-            }
-            (None, "Screen") => vec![self.outlet.screen.read()],
-            (None, "UnionExchange") => vec![self.outlet.gather.read()],
-            (None, _) => Vec::new(),
-        }
+    fn measurements(&self, step: &Step) -> Vec<Measurement> {
+        let gauge = match (&step.plan, step.name) {
+            (Some(plan), _) => return measurements_of(&**plan),
+            (None, "Screen") => &self.outlet.screen,
+            (None, "UnionExchange") => &self.outlet.gather,
+            (None, _) => return Vec::new(),
+        };
+        vec![Measurement { readings: vec![gauge.read()], ..Measurement::default() }]
     }
 
     /// Adds `step` and all below it.
     fn visit(&mut self, step: &Step, place: Place, is_top: bool) -> Output {
-        let place = Place { in_turn: place.in_turn || step.in_turn, ..place };
-        let (position, readings) = (self.nodes.len(), self.readings(step));
+        let per_node = if is_top { width(step) } else { place.per_node };
+        let place = Place { in_turn: place.in_turn || step.in_turn, per_node, ..place };
+        let (position, measurements) = (self.nodes.len(), self.measurements(step));
+        let readings: Vec<_> = measurements.iter().flat_map(|own| own.readings.clone()).collect();
         self.nodes.push(Node {
             major_fragment_id: step.number.0,
             operator_id: step.number.1,
@@ -208,7 +218,10 @@ impl Reader<'_> {
                 && readings.iter().all(|read| read.is_some_and(|r| r.ending == Ending::Exhausted)),
             scan: step.scan.clone(),
         });
-        let output = self.record(step, place, &readings, is_top);
+        let output = self.record(step, place, &measurements, is_top);
+        if step.name != "BroadcastExchange" {
+            self.network(step, place);
+        }
 
         let is_union = step.plan.as_ref().is_some_and(|plan| plan.name() == "UnionExec");
         let (mut below, mut inputs) = (if step.is_exchange { Place::FIRST } else { place }, vec![]);
@@ -218,11 +231,11 @@ impl Reader<'_> {
             let mut given = self.visit(input, below, step.is_exchange);
             if input.name == "BroadcastExchange" {
                 given = self.broadcast(input, at, &given, &output);
+                self.network(input, place);
             }
             inputs.push(given);
             if is_union && !below.in_turn {
-                let partitions = input.plan.as_ref().map(|plan| plan.output_partitioning());
-                below.first += partitions.map_or(1, |all| all.partition_count());
+                below.first += width(input);
             }
         }
         for (minor, own) in &output {
@@ -249,15 +262,18 @@ impl Reader<'_> {
         &mut self,
         step: &Step,
         place: Place,
-        readings: &[Option<Reading>],
+        measurements: &[Measurement],
         is_top: bool,
     ) -> Output {
-        let metrics = step.plan.as_ref().and_then(|plan| plan.metrics()).unwrap_or_default();
         let mut output = Output::new();
-        for (partition, reading) in readings.iter().enumerate() {
-            let Some(reading) = reading else { continue };
-            let id = place.minor(partition);
+        let partitions = measurements.iter().enumerate().flat_map(|(node, own)| {
+            let readings = own.readings.iter().enumerate();
+            readings.filter_map(move |(partition, read)| Some((node, own, partition, (*read)?)))
+        });
+        for (node, Measurement { node: address, metrics, .. }, partition, reading) in partitions {
+            let id = place.minor(node, partition);
             let minor = self.minors.entry((step.number.0, id)).or_default();
+            minor.node.clone_from(address);
             minor.peak_memory = minor.peak_memory.max(reading.fragment_peak_memory);
             if is_top {
                 minor.ending = Some(reading.ending);
@@ -269,7 +285,7 @@ impl Reader<'_> {
             operator.operator_type_name = step.name;
             // Scans and sorts hand work to other threads, and time that themselves.
             let hands_over = step.inputs.is_empty() || step.name == "Sort";
-            let own = metric(&metrics, partition, "elapsed_compute").filter(|_| hands_over);
+            let own = metric(metrics, partition, "elapsed_compute").filter(|_| hands_over);
             add(&mut operator.setup_nanos, reading.setup);
             add(&mut operator.process_nanos, reading.process.max(own.unwrap_or(0)));
             add(&mut operator.wait_nanos, reading.wait);
@@ -298,6 +314,18 @@ impl Reader<'_> {
         output
     }
 
+    /// Files what each node received of `exchange` over the network under its first minor fragment.
+    fn network(&mut self, exchange: &Step, place: Place) {
+        let Some(receiver) = &exchange.receiver else { return };
+        for (node, own) in measurements_of(&**receiver).iter().enumerate() {
+            let minor = self.minors.get_mut(&(exchange.number.0, place.minor(node, 0)));
+            let operator = minor.and_then(|minor| minor.operators.get_mut(&exchange.number.1));
+            if let Some((operator, bytes)) = operator.zip(metric(&own.metrics, 0, BYTES_RECEIVED)) {
+                operator.metric.push(Metric { name: BYTES_RECEIVED.to_owned(), long_value: bytes });
+            }
+        }
+    }
+
     /// A broadcast is one table in memory, so it takes no time of its own, and each minor
     /// fragment of the join receives all that was `sent`.
     fn broadcast(&mut self, step: &Step, position: usize, sent: &Output, join: &Output) -> Output {
@@ -319,15 +347,18 @@ impl Reader<'_> {
     /// Splitting rows among the receivers of `exchange` is the work of the fragment below it. As
     /// in Drill, it is that fragment's operator 0.
     fn senders(&mut self, exchange: &Step, sent: &Output) {
-        let metrics = exchange.plan.as_ref().and_then(|plan| plan.metrics());
-        let (Some(metrics), Some(below)) = (metrics, exchange.inputs.first()) else { return };
+        let splitter = exchange.sender.as_ref().or(exchange.plan.as_ref());
+        let (Some(splitter), Some(below)) = (splitter, exchange.inputs.first()) else { return };
+        let (measurements, per_node) = (measurements_of(&**splitter), width(below));
         for (minor, traffic) in sent {
-            let Some(process) = metric(&metrics, *minor, "repartition_time") else { continue };
+            let own =
+                |name| metric(&measurements.get(minor / per_node)?.metrics, minor % per_node, name);
+            let Some(process) = own("repartition_time") else { continue };
             *self.operator((below.number.0, 0), *minor) = Operator {
                 operator_type_name: "Sender",
                 // Dealing out whole batches is not timed.
                 process_nanos: Some(process).filter(|nanos| *nanos > 0),
-                wait_nanos: metric(&metrics, *minor, "send_time"),
+                wait_nanos: own("send_time"),
                 input_profile: vec![*traffic],
                 output_profile: *traffic,
                 ..Operator::default()

@@ -87,31 +87,49 @@ fn keeps_file_order(plan: &LogicalPlan) -> bool {
     }
 }
 
-/// How many minor fragments a plan gets: one for each `planner.slice_target` rows of its
-/// largest step. A scan with one fragment still decodes on several threads, but in order.
-pub fn width(
+/// How far a plan is spread.
+#[derive(Clone, Copy)]
+pub struct Extent {
+    pub nodes: usize,
+    /// The minor fragments on each node.
+    pub width: usize,
+    /// Whether rows must come in file order. A scan with one fragment still decodes on several
+    /// threads and nodes.
+    pub keeps_order: bool,
+}
+
+/// One minor fragment for each `planner.slice_target` rows of a plan's largest step, and one of
+/// `nodes` for each `planner.node_target`.
+pub fn extent(
     plan: &LogicalPlan,
     writes: bool,
+    nodes: usize,
     estimator: &Estimator,
     options: &Options,
-) -> Result<usize> {
+) -> Result<Extent> {
     // The rows that a LIMIT or a numbering takes from a bare scan are its first ones.
     let depends_on_order = |node: &LogicalPlan| {
         matches!(node, LogicalPlan::Limit(_) | LogicalPlan::Window(_)) && keeps_file_order(node)
     };
-    if keeps_file_order(plan) && (!writes || plan.exists(|node| Ok(depends_on_order(node)))?) {
-        return Ok(1);
+    let keeps_order =
+        keeps_file_order(plan) && (!writes || plan.exists(|node| Ok(depends_on_order(node)))?);
+    let (width, mut largest) = (if keeps_order { 1 } else { options.width() }, 0.0f64);
+    let [per_slice, per_node] =
+        [options::SLICE_TARGET, options::NODE_TARGET].map(|target| options.number(target) as f64);
+    let enough = (per_slice * (width - 1) as f64).max(per_node * (nodes - 1) as f64);
+    if enough > 0.0 {
+        plan.apply(|node| {
+            largest = largest.max(match node {
+                LogicalPlan::TableScan(scan) => scanned_rows(scan),
+                _ if join_of(node).is_some() => estimator.estimate(node).rows,
+                _ => 0.0,
+            });
+            Ok(if largest > enough { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
+        })?;
     }
-    let (enough, mut largest) =
-        ((options.number(options::SLICE_TARGET) as f64) * options.width() as f64, 0.0f64);
-    plan.apply(|node| {
-        largest = largest.max(match node {
-            LogicalPlan::TableScan(scan) => scanned_rows(scan),
-            _ if join_of(node).is_some() => estimator.estimate(node).rows,
-            _ => 0.0,
-        });
-        Ok(if largest >= enough { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
-    })?;
-    Ok(((largest / options.number(options::SLICE_TARGET) as f64).ceil() as usize)
-        .clamp(1, options.width()))
+    let count = |target: f64, most| ((largest / target).ceil() as usize).clamp(1, most);
+    let (nodes, width) = (count(per_node, nodes), count(per_slice, width));
+    // A plan with one fragment has no exchange at which it could be cut.
+    let width = if nodes > 1 && !keeps_order { width.max(2) } else { width };
+    Ok(Extent { nodes, width, keeps_order })
 }

@@ -10,29 +10,35 @@ use arrow::datatypes::SchemaRef;
 use datafusion::common::NullEquality;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::execution::memory_pool::MemoryLimit;
-use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
+use datafusion::execution::{
+    SendableRecordBatchStream, SessionState, SessionStateBuilder, TaskContext,
+};
 use datafusion::logical_expr::{ExprSchemable, Join, LogicalPlan};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, execute_stream};
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion::prelude::SessionConfig;
-use kiri_common::{Result, Ticket, options};
+use kiri_common::{Activity, Error, Result, SqlState, Ticket, options};
 use kiri_connectors::{WriteSpec, WriterExec};
 use kiri_exec::{ConcatExec, Settings};
 
+use crate::cluster::{Spread, Unspread};
 use crate::estimate::Estimator;
 use crate::estimate::cost::Model;
-use crate::optimize::{self, Strategist};
+use crate::optimize::{self, Extent, Strategist};
 use crate::{Bound, Context};
 
 /// A plan that is ready to run, once.
 pub struct Planned {
     pub physical: Arc<dyn ExecutionPlan>,
-    pub task: Arc<TaskContext>,
+    task: Arc<TaskContext>,
+    /// If it runs on several nodes.
+    pub(crate) spread: Option<Arc<dyn Spread>>,
+    pub(crate) writes: bool,
     /// After join order, and before anything physical.
     pub(crate) logical: LogicalPlan,
     /// With a method for each join.
@@ -54,9 +60,20 @@ fn state(context: &Context, optimizes: bool) -> SessionState {
                 .filter(|rule| rule.name() != "join_selection")
                 .collect()
         });
+    let builder = SessionStateBuilder::new()
+        .with_session_id(String::new())
+        .with_config(session_config(&context.activity))
+        .with_runtime_env(Arc::clone(&context.runtime));
+    builder
+        .with_physical_optimizer_rules(if optimizes { RULES.clone() } else { Vec::new() })
+        .build()
+}
+
+/// What every plan is made and run under.
+pub fn session_config(activity: &Arc<Activity>) -> SessionConfig {
     let mut config = SessionConfig::new()
         .with_create_default_catalog_and_schema(false)
-        .with_extension(Arc::clone(&context.activity));
+        .with_extension(Arc::clone(activity));
     let settings = config.options_mut();
     // It has known wrong results, and only serves functions that the binder does not call.
     settings.optimizer.enable_leaf_expression_pushdown = false;
@@ -66,13 +83,7 @@ fn state(context: &Context, optimizes: bool) -> SessionState {
     // Its running maximum of floats leaves out NaN.
     settings.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
     settings.execution.use_row_number_estimates_to_optimize_partitioning = true;
-    let builder = SessionStateBuilder::new()
-        .with_session_id(String::new())
-        .with_config(config)
-        .with_runtime_env(Arc::clone(&context.runtime));
-    builder
-        .with_physical_optimizer_rules(if optimizes { RULES.clone() } else { Vec::new() })
-        .build()
+    config
 }
 
 /// Whether what a join or a top-N has seen so far can safely rule out parts of a scan. A join's
@@ -124,61 +135,156 @@ pub async fn plan(
     context: &Context,
 ) -> Result<Planned> {
     let single_row = single_row::find(&bound.plan);
-    let (options, mut state) = (&context.options, state(context, single_row.is_none()));
-    let settings = Settings::from_options(options)?;
-    let (logical, chosen, model) = {
-        let estimator = Estimator::new(settings);
-        let logical = if bound.is_optimized {
-            bound.plan.clone()
-        } else if let Some(projection) = single_row {
-            single_row::rewrite(projection, &state)?
-        } else {
-            optimize::rewrite(bound.plan.clone(), &state, &estimator, options)?
-        };
-        let width = optimize::width(&logical, write.is_some(), &estimator, options)?;
-        state.config_mut().options_mut().execution.target_partitions = width;
-        let filters = options.flag(options::PRUNING) && allows_run_time_filters(&logical)?;
+    let (options, state) = (&context.options, state(context, single_row.is_none()));
+    let estimator = Estimator::new(Settings::from_options(options)?);
+    let logical = if bound.is_optimized {
+        bound.plan.clone()
+    } else if let Some(projection) = single_row {
+        single_row::rewrite(projection, &state)?
+    } else {
+        optimize::rewrite(bound.plan.clone(), &state, &estimator, options)?
+    };
+    let nodes = context.cluster.as_ref().map_or(1, |cluster| cluster.size());
+    let query = Query { logical, schema: Arc::clone(&bound.schema), write, context };
+    query.choose(state, nodes, estimator)?.build().await
+}
+
+/// A plan after join order, and before anything physical.
+struct Query<'a> {
+    logical: LogicalPlan,
+    schema: SchemaRef,
+    write: Option<&'a Arc<WriteSpec>>,
+    context: &'a Context,
+}
+
+/// A query with its extent, and a method for each join.
+struct Chosen<'a> {
+    query: Query<'a>,
+    plan: LogicalPlan,
+    extent: Extent,
+    model: Model,
+    state: SessionState,
+}
+
+impl<'a> Query<'a> {
+    /// For at most so many `nodes`.
+    fn choose(
+        self,
+        mut state: SessionState,
+        nodes: usize,
+        estimator: Estimator,
+    ) -> Result<Chosen<'a>> {
+        let (logical, options) = (&self.logical, &self.context.options);
+        let extent = optimize::extent(logical, self.write.is_some(), nodes, &estimator, options)?;
+        state.config_mut().options_mut().execution.target_partitions = extent.width;
+        let filters = options.flag(options::PRUNING) && allows_run_time_filters(logical)?;
         let optimizer = &mut state.config_mut().options_mut().optimizer;
         optimizer.enable_join_dynamic_filter_pushdown = filters;
         optimizer.enable_topk_dynamic_filter_pushdown = filters;
-        join::list_keys_for_hbase(&logical, optimizer)?;
+        join::list_keys_for_hbase(logical, optimizer)?;
         let model = Model {
-            nodes: 1.0,
-            width: width as f64,
+            nodes: extent.nodes as f64,
+            width: extent.width as f64,
             broadcast_factor: options.float(options::BROADCAST_FACTOR),
         };
-        let memory = if let MemoryLimit::Finite(limit) = context.runtime.memory_pool.memory_limit()
-        {
-            limit as f64 / 2.0
-        } else {
-            f64::INFINITY
+        let memory = match self.context.runtime.memory_pool.memory_limit() {
+            MemoryLimit::Finite(limit) => limit as f64 / 2.0,
+            _ => f64::INFINITY,
         };
-        let chosen = Strategist { estimator: &estimator, model, options, memory }
+        let plan = Strategist { estimator: &estimator, model, options, memory }
             .plan_joins(logical.clone())?;
-        (logical, chosen, model)
-    };
-    context.activity.check()?;
-    let last = guards::watch_windows(optimize::push_limits(chosen.clone())?, &context.activity)?;
-    let planner =
-        DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(join::JoinPlanner)]);
-    let physical = planner.create_physical_plan(&last, &state).await?;
-    let physical = if model.width == 1.0 { in_one_fragment(physical)? } else { physical };
-    let mut physical = guards::add(physical, &context.activity)?;
-    if let Some(spec) = write {
-        let rows = kiri_layout::in_order(spec, physical, &context.runtime)?;
-        physical = WriterExec::plan(spec, &context.storage, rows)?;
+        Ok(Chosen { query: self, plan, extent, model, state })
     }
-    if options.flag(options::SAVE_PROFILE) {
-        physical = kiri_exec::profile::measure(physical)?;
+
+    async fn plan_anew(self, nodes: usize) -> Result<Planned> {
+        let estimator = Estimator::new(Settings::from_options(&self.context.options)?);
+        let state = state(self.context, true);
+        Box::pin(self.choose(state, nodes, estimator)?.build()).await
     }
-    Ok(Planned {
-        physical,
-        task: state.task_ctx(),
-        logical,
-        chosen,
-        schema: Arc::clone(&bound.schema),
-        model,
-        settings,
-        ticket: None,
-    })
+}
+
+impl Chosen<'_> {
+    async fn build(self) -> Result<Planned> {
+        let Self { query, plan: chosen, extent, model, state } = self;
+        let Query { write, context, .. } = query;
+        context.activity.check()?;
+        let last =
+            guards::watch_windows(optimize::push_limits(chosen.clone())?, &context.activity)?;
+        let planner =
+            DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(join::JoinPlanner)]);
+        let rows = planner.create_physical_plan(&last, &state).await?;
+        let rows = if extent.width == 1 { in_one_fragment(rows)? } else { rows };
+        let rows = guards::add(rows, &context.activity)?;
+        let mut physical = Arc::clone(&rows);
+        if let Some(spec) = write {
+            let sorted = kiri_layout::in_order(spec, physical, &context.runtime)?;
+            physical = WriterExec::plan(spec, &context.storage, sorted)?;
+        }
+        let mut spread = None;
+        if let Some(cluster) = context.cluster.clone().filter(|_| extent.nodes > 1) {
+            let Extent { nodes, keeps_order, .. } = extent;
+            let config = state.config();
+            let whole = Unspread { plan: &physical, rows: &rows, nodes, keeps_order, config };
+            let Some(cut) = cluster.spread(whole, context)? else {
+                return query.plan_anew(1).await;
+            };
+            (physical, spread) = (Arc::clone(cut.plan()), Some(cut));
+        } else if context.options.flag(options::SAVE_PROFILE) {
+            physical = kiri_exec::profile::measure(physical)?;
+        }
+        Ok(Planned {
+            physical,
+            task: state.task_ctx(),
+            spread,
+            writes: write.is_some(),
+            logical: query.logical,
+            chosen,
+            schema: query.schema,
+            model,
+            settings: Settings::from_options(&context.options)?,
+            ticket: None,
+        })
+    }
+}
+
+impl Planned {
+    /// Whether it runs on other nodes too.
+    pub fn is_spread(&self) -> bool {
+        self.spread.is_some()
+    }
+
+    pub fn start(&self) -> datafusion::error::Result<SendableRecordBatchStream> {
+        match &self.spread {
+            Some(spread) => Arc::clone(spread).start(),
+            None => execute_stream(Arc::clone(&self.physical), Arc::clone(&self.task)),
+        }
+    }
+
+    /// Becomes a plan for the nodes that are left, if `failure` is the loss of one of them, and
+    /// otherwise gives `failure` back. A `write` must be a new one.
+    pub async fn recover(
+        &mut self,
+        failure: Error,
+        write: Option<&Arc<WriteSpec>>,
+        context: &Context,
+    ) -> Result<()> {
+        let (Some(spread), Some(cluster), SqlState::NODE_FAILURE) =
+            (&self.spread, &context.cluster, failure.state())
+        else {
+            return Err(failure);
+        };
+        tokio::select! {
+            () = cluster.call_roll() => {}
+            reason = context.activity.stopped() => return Err(reason),
+        }
+        // Each try has fewer nodes than the last, so there is a last one.
+        let nodes = cluster.size().min(spread.nodes().len() - 1);
+        context
+            .activity
+            .notice(format!("{failure}; running the statement again on {nodes} node(s)"));
+        let (logical, schema) = (self.logical.clone(), Arc::clone(&self.schema));
+        let anew = Query { logical, schema, write, context }.plan_anew(nodes).await?;
+        *self = Self { ticket: self.ticket.take(), ..anew };
+        Ok(())
+    }
 }

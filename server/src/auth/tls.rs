@@ -12,8 +12,11 @@ use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
+#[derive(Clone)]
 pub struct Tls {
     pub(super) config: Arc<ServerConfig>,
+    /// The server's own certificate comes first.
+    pub chain: Vec<CertificateDer<'static>>,
     /// The certificate's hash as RFC 5929 defines it, where it does.
     pub(super) end_point: Option<Vec<u8>>,
 }
@@ -52,7 +55,9 @@ impl Tls {
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let config = ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
-            .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, private))
+            .and_then(|builder| {
+                builder.with_no_client_auth().with_single_cert(chain.clone(), private)
+            })
             .map_err(|error| match error {
                 rustls::Error::InconsistentKeys(_) => {
                     invalid("key", key, &"it is not the key of the certificate")
@@ -60,7 +65,11 @@ impl Tls {
                 rustls::Error::InvalidCertificate(_) => bad_certificate(&error),
                 other => invalid("key", key, &other),
             })?;
-        Ok(Self { config: Arc::new(config), end_point })
+        Ok(Self { config: Arc::new(config), chain, end_point })
+    }
+
+    pub fn config(&self) -> Arc<ServerConfig> {
+        Arc::clone(&self.config)
     }
 }
 

@@ -1,5 +1,7 @@
 //! `/cluster.json`.
 
+use std::net::SocketAddr;
+
 use axum::extract::State;
 use axum::{Extension, Json};
 use serde::Serialize;
@@ -8,13 +10,13 @@ use serde_json::{Value, json};
 use super::listen::Peer;
 use super::login::Caller;
 use super::{Answer, Shared};
-use crate::machine;
-use crate::node::{Status, VERSION};
+use crate::node::{Description, Status, VERSION};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Drillbit {
-    address: &'static str,
+    address: String,
+    cluster_address: Option<SocketAddr>,
     /// Drill gives ports as text.
     http_port: Option<String>,
     user_port: Option<String>,
@@ -32,24 +34,27 @@ pub(super) async fn nodes(
     Extension(caller): Extension<Caller>,
     Extension(peer): Extension<Peer>,
 ) -> Answer<Json<Value>> {
-    let ports = site.engine.node.ports();
-    let this = Drillbit {
-        address: machine::host_name(),
-        http_port: ports.map(|ports| ports.http.to_string()),
-        user_port: ports.map(|ports| ports.sql.to_string()),
+    let drillbit = |node: Description| Drillbit {
+        address: node.host_name,
+        cluster_address: node.address,
+        http_port: node.ports.map(|ports| ports.http.to_string()),
+        user_port: node.ports.map(|ports| ports.sql.to_string()),
         version: VERSION,
-        current: true,
+        current: node.current,
         version_match: true,
         state: "ONLINE",
-        running_queries: site.engine.profiles.running_count(),
-        status: site.blocking(|site| Ok(site.engine.node.status())).await?,
+        running_queries: node.running_queries,
+        status: node.status,
     };
+    let (nodes, cluster) =
+        (site.blocking(|site| Ok(site.engine.describe_all())).await?, site.engine.cluster.get());
     Ok(Json(json!({
-        "drillbits": [this],
+        "drillbits": nodes.into_iter().map(drillbit).collect::<Vec<_>>(),
+        "absent": cluster.map(|cluster| cluster.absentees()).unwrap_or_default(),
         "currentVersion": VERSION,
         "mismatchedVersions": [],
         "authEnabled": !caller.is_trusted,
         "userEncryptionEnabled": peer.is_encrypted,
-        "bitEncryptionEnabled": false,
+        "bitEncryptionEnabled": cluster.is_some_and(|cluster| cluster.is_encrypted()),
     })))
 }

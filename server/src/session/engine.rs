@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::future::Future;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use kiri_common::{Error, Result, StateDir};
@@ -14,6 +14,7 @@ use tokio::runtime::{Builder, Handle, Runtime};
 use super::backend::Backends;
 use super::system::System;
 use crate::auth::Users;
+use crate::cluster::Cluster;
 use crate::node::Node;
 use crate::profile::Profiles;
 
@@ -31,12 +32,14 @@ pub struct EngineConfig {
 }
 
 pub struct Engine {
-    pub(super) storage: Arc<Storage>,
+    pub storage: Arc<Storage>,
     pub(super) system: System,
     pub backends: Backends,
     pub profiles: Arc<Profiles>,
     pub node: Node,
-    pub(super) environment: Arc<RuntimeEnv>,
+    /// Set as the server starts, if it is one of a cluster.
+    pub cluster: OnceLock<Arc<Cluster>>,
+    pub environment: Arc<RuntimeEnv>,
     pub(super) queues: Arc<kiri_planner::Queues>,
     pub(super) layouts: Arc<Layouts>,
     pub(super) read_only: bool,
@@ -72,6 +75,7 @@ impl Engine {
             backends: Backends::default(),
             profiles: Profiles::open(&config.data_dir, config.read_only),
             node: Node::new(Arc::clone(&environment.memory_pool)),
+            cluster: OnceLock::new(),
             environment,
             read_only: config.read_only,
             users: Users::new(&config.data_dir),

@@ -340,6 +340,7 @@ impl Session {
             queues: Arc::clone(&self.engine.queues),
             layouts: Arc::clone(&self.engine.layouts),
             server: Arc::clone(&self.backend) as _,
+            cluster: self.engine.cluster.get().map(|cluster| Arc::clone(cluster) as _),
             runtime: Arc::clone(&self.engine.environment),
             activity: Arc::clone(activity),
             options: self.options.clone(),

@@ -96,7 +96,7 @@ pub(super) async fn execute(
             let bound = capped(bound(statement, parameters, context)?, context)?;
             let mut planned = plan(&bound, None, context).await?;
             planned.admit(context).await?;
-            let batches = stream::spawn(planned, Arc::clone(&bound.schema), &context.activity)?;
+            let batches = stream::spawn(planned, Arc::clone(&bound.schema), context)?;
             Ok(Response {
                 tag: Tag::Select,
                 rows: Some(Rows { schema: bound.schema, zone: zone_of(context)?, batches }),
@@ -138,8 +138,12 @@ async fn run_explain(
             if runs {
                 planned.admit(context).await?;
                 start = Some(Instant::now());
-                let batches = stream::run(&planned, &context.activity)?;
-                batches.try_for_each(|_| std::future::ready(Ok(()))).await?;
+                let discard = |_| std::future::ready(Ok(()));
+                while let Err(failure) =
+                    stream::run(&planned, &context.activity)?.try_for_each(discard).await
+                {
+                    planned.recover(failure, None, context).await?;
+                }
             }
             explain(&planned, style, start.map(|start| start.elapsed()))?
         }

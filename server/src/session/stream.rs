@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::SchemaRef;
 use datafusion::physical_plan::{
-    EmptyRecordBatchStream, ExecutionPlanProperties, SendableRecordBatchStream, execute_stream,
+    EmptyRecordBatchStream, ExecutionPlanProperties, SendableRecordBatchStream,
 };
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryStreamExt};
@@ -14,8 +14,8 @@ use kiri_common::{Activity, Error, Result, SqlState};
 use kiri_exec::profile::clock;
 use kiri_exec::profile::report::state;
 use kiri_exec::{Settings, cast};
-use kiri_planner::Planned;
 use kiri_planner::profile::{Outlet, Run};
+use kiri_planner::{Context, Planned};
 use tokio::sync::{OwnedMutexGuard, mpsc};
 
 use crate::profile::Profile;
@@ -43,7 +43,7 @@ impl Execution {
         if let Some(profile) = &profile {
             profile.plan_started(run, streams);
         }
-        let open = || execute_stream(Arc::clone(plan), Arc::clone(&planned.task));
+        let open = || planned.start();
         let opened = match (is_measured, plan.output_partitioning().partition_count()) {
             (false, _) => open(),
             (true, ..=1) => outlet.screen.open(open),
@@ -59,6 +59,14 @@ impl Execution {
             Some(error) => Err(execution.fail(error)),
             None => Ok(execution),
         }
+    }
+
+    /// Goes on with `planned` in place of a plan that has failed.
+    fn restart(&mut self, planned: &Planned) -> Result<()> {
+        // The profile is the new plan's from here on, so the old one must not settle it.
+        (self.profile, self.settling) = (None, Some(None));
+        *self = Self::start(planned, &self.activity, true)?;
+        Ok(())
     }
 
     /// Gives an error as soon as the statement is stopped.
@@ -132,12 +140,14 @@ fn conform(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
 /// Runs `planned` on a task of its own, which ends when the result is dropped. The client hears
 /// of the end first, and the plan is described and freed while that news travels.
 pub(super) fn spawn(
-    planned: Planned,
+    mut planned: Planned,
     schema: SchemaRef,
-    activity: &Arc<Activity>,
+    context: &Context,
 ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
     let (sender, receiver) = mpsc::channel(BUFFERED_BATCHES);
-    let mut execution = Execution::start(&planned, activity, true)?;
+    let mut execution = Execution::start(&planned, &context.activity, true)?;
+    // Until a row has gone to the client, the loss of a node can be made good.
+    let mut second_chance = planned.is_spread().then(|| context.clone());
     tokio::spawn(async move {
         let last = loop {
             let batch = tokio::select! {
@@ -145,6 +155,14 @@ pub(super) fn spawn(
                 () = sender.closed() => return,
                 batch = execution.next() => batch,
             };
+            if let (Err(failure), Some(context)) = (&batch, &second_chance) {
+                let restarted = planned.recover(failure.clone(), None, context).await;
+                match restarted.and_then(|()| execution.restart(&planned)) {
+                    Ok(()) => continue,
+                    Err(error) => break Err(error),
+                }
+            }
+            second_chance.take_if(|_| !matches!(&batch, Ok(Some(batch)) if batch.num_rows() == 0));
             match batch.and_then(|batch| batch.map(|batch| conform(&batch, &schema)).transpose()) {
                 Ok(Some(batch)) => {
                     let since = clock();
@@ -160,7 +178,7 @@ pub(super) fn spawn(
             }
         };
         // The plan holds the leases on stored tables.
-        drop(planned);
+        drop((planned, second_chance));
         // A client that is slow to take its last rows must not hold up its next statement.
         if let Err(mpsc::error::TrySendError::Full(last)) = sender.try_send(last) {
             drop(execution);

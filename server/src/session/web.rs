@@ -9,6 +9,7 @@ use kiri_common::options::{self, Overrides, Value};
 use kiri_connectors::Storage;
 
 use super::{Backend, Engine, Session, settings};
+use crate::node;
 use crate::profile::Viewer;
 
 impl Session {
@@ -52,8 +53,8 @@ impl Backend {
     pub(super) fn sys_table(&self, name: &str) -> Result<Option<RecordBatch>> {
         let viewer = Viewer { user: self.identity.user.clone(), admin: self.identity.admin };
         match name {
-            "drillbits" => self.engine.node.drillbits().map(Some),
-            "memory" => self.engine.node.memory().map(Some),
+            "drillbits" => node::drillbits(&self.engine.describe_all()).map(Some),
+            "memory" => node::memory(&self.engine.describe_all()).map(Some),
             "profiles" => self.engine.profiles.table(&viewer).map(Some),
             _ => Ok(None),
         }

@@ -5,7 +5,9 @@ use std::fmt;
 use kiri_common::encoding::escape;
 
 /// From `start` up to but not including `stop`. With no `stop` it has no end.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(
+    Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Deserialize, serde::Serialize,
+)]
 pub struct Range {
     pub start: Vec<u8>,
     pub stop: Option<Vec<u8>>,

@@ -100,8 +100,13 @@ impl Job {
     pub async fn run(self, context: &Context) -> Result<Done> {
         let (Self { mut planned, mut draft, write }, activity) = (self, &context.activity);
         planned.admit(context).await?;
-        let Some(write) = write else {
-            let count = delete(&planned, &mut draft, context).await?;
+        let Some(mut write) = write else {
+            let count = loop {
+                match delete(&planned, &mut draft, context).await {
+                    Ok(count) => break count,
+                    Err(failure) => planned.recover(failure, None, context).await?,
+                }
+            };
             return Ok(Done {
                 planned,
                 draft,
@@ -110,7 +115,16 @@ impl Job {
             });
         };
         block_in_place(|| draft.begin())?;
-        let mut reports: Vec<_> = stream::run(&planned, activity)?.try_collect().await?;
+        let mut reports: Vec<_> = loop {
+            match stream::run(&planned, activity)?.try_collect().await {
+                Ok(reports) => break reports,
+                Err(failure) => {
+                    // A lost node may yet write to its files, so the next try has other names.
+                    write = draft.write();
+                    planned.recover(failure, Some(&write.spec), context).await?;
+                }
+            }
+        };
         reports.sort_by_key(|report| {
             let fragment = report.column(0).as_string_view().iter().next().flatten();
             fragment.map(|fragment| (fragment.len(), fragment.to_owned()))

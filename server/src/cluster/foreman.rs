@@ -1,0 +1,301 @@
+//! Sees one plan through on its nodes.
+//!
+//! The foreman asks each node for a report twice a second. That brings the profile up to date,
+//! tells the node that its work is still wanted, and finds a node that has fallen silent. The rows
+//! end only once every node has vouched for its part in a last report.
+
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use datafusion::error::Result as DataFusionResult;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::prelude::SessionConfig;
+use datafusion_distributed::{
+    DistributedExec, DistributedExt, RouteTasksEvent, RouteTasksEventResponse, TaskKey,
+};
+use futures::future::join_all;
+use futures::{TryFutureExt, TryStreamExt};
+use kiri_common::{Activity, Error, Options, Result};
+use kiri_exec::profile::{clock, take_figures};
+use kiri_planner::Context;
+use kiri_planner::cluster::{Spread, Unspread};
+use parking_lot::Mutex;
+use tokio_util::task::AbortOnDropHandle;
+use uuid::Uuid;
+
+use super::channel::{Channels, url_of};
+use super::codec::{Codec, to_json};
+use super::link::lost;
+use super::members::Node;
+use super::place::{Cut, cut};
+use super::task::{Courier, TaskExec};
+use super::visit::{Brief, Inquiry, Parcel, Report, Visit, scans};
+use super::{Cluster, Plan};
+
+const REPORT_INTERVAL: Duration = Duration::from_millis(500);
+
+struct Foreman {
+    cluster: Arc<Cluster>,
+    query: Uuid,
+    nodes: Vec<Node>,
+    cut: Cut,
+    config: SessionConfig,
+    options: Options,
+    activity: Arc<Activity>,
+    /// By node, as of its latest report. `None` after its last.
+    progress: Mutex<Vec<Option<(u64, u64)>>>,
+}
+
+/// Turns stages into tasks.
+pub(super) struct Dispatch {
+    foreman: Weak<Foreman>,
+    /// Holds the stages that the foreman runs alone.
+    alone: Weak<Visit>,
+    brief: Vec<u8>,
+    /// Stopped by the first failure that no stream of rows may bring.
+    pub attempt: Arc<Activity>,
+}
+
+/// `None` if nothing of `whole` would leave this node, or something that must leave cannot.
+pub(super) fn prepare(
+    cluster: Arc<Cluster>,
+    whole: Unspread<'_>,
+    context: &Context,
+) -> Result<Option<Arc<dyn Spread>>> {
+    let (query, mut nodes) = (Uuid::new_v4(), cluster.members.live());
+    // Statements that need only some of the nodes take turns at them.
+    let turn = (query.as_u128() % nodes.len() as u128) as usize;
+    if whole.nodes < nodes.len() {
+        nodes[1..].rotate_left(turn);
+        nodes.truncate(whole.nodes);
+    }
+    if nodes.len() < 2 {
+        return Ok(None);
+    }
+    let stays = |error: datafusion::error::DataFusionError| {
+        tracing::info!("a statement stays on its foreman: {error}");
+        Ok(None)
+    };
+    let cut = match cut(&whole, query, &nodes) {
+        Ok(cut) if cut.stages.is_empty() => return Ok(None),
+        Ok(cut) => cut,
+        Err(error) => return stays(error),
+    };
+    let foreman = Foreman {
+        cluster,
+        query,
+        progress: Mutex::new(vec![Some((0, 0)); nodes.len()]),
+        nodes,
+        cut,
+        config: whole.config.clone(),
+        options: context.options.clone(),
+        activity: Arc::clone(&context.activity),
+    };
+    let (codec, mut stages) = (foreman.codec(0), foreman.cut.stages.iter().flatten());
+    match stages.try_for_each(|stage| codec.check(Arc::clone(stage))) {
+        Ok(()) => Ok(Some(Arc::new(foreman))),
+        Err(error) => stays(error),
+    }
+}
+
+impl Dispatch {
+    pub fn task(&self, stage: Plan, key: TaskKey, context: &Arc<TaskContext>) -> Result<Plan> {
+        let (Some(foreman), Some(alone)) = (self.foreman.upgrade(), self.alone.upgrade()) else {
+            return Err(Error::internal("a stage was sent after its statement had ended"));
+        };
+        if !matches!(foreman.cut.stages.get(key.stage_id - 1), Some(Some(_))) {
+            return Ok(alone.host(stage, context, None));
+        }
+        // The foreman's own copy is written and read too, so that it shares no run-time filter.
+        let parcel = Parcel {
+            brief: self.brief.clone(),
+            stage: key.stage_id as u32,
+            node: key.task_number as u32,
+            plan: foreman.codec(key.task_number).write(Arc::clone(&stage))?,
+        };
+        match key.task_number {
+            0 => foreman.cluster.receive(&parcel),
+            _ => Ok(TaskExec::sealed(&stage, &parcel)),
+        }
+    }
+}
+
+impl Foreman {
+    fn codec(&self, node: usize) -> Codec {
+        Codec {
+            storage: Arc::clone(&self.cluster.storage),
+            options: self.options.clone(),
+            activity: Arc::clone(&self.activity),
+            node: (node, self.nodes.len()),
+        }
+    }
+
+    fn brief(&self) -> Brief {
+        let usual = kiri_planner::session_config(&self.activity).options().entries();
+        let own = self.config.options().entries().into_iter().zip(usual);
+        let changed = own.filter(|(own, usual)| own.value != usual.value);
+        Brief {
+            query: self.query,
+            nodes: self.nodes.clone(),
+            options: self.options.clone(),
+            settings: changed.filter_map(|(own, _)| Some((own.key, own.value?))).collect(),
+        }
+    }
+
+    /// Takes in a report of the node at `position`, and fails if the node has.
+    async fn inquire(&self, position: usize, is_last: bool) -> Result<()> {
+        let (node, inquiry) = (&self.nodes[position], Inquiry { query: self.query, is_last });
+        let (cluster, asked) = (&self.cluster, clock());
+        let report = match position {
+            0 => cluster.report(&inquiry),
+            _ => cluster.links.call(node, "/report", &inquiry).await.inspect_err(|failure| {
+                cluster.members.heard(node.address, Err(failure.clone()));
+            })?,
+        };
+        match report {
+            Some(mut report) => {
+                let failure = report.failure.take();
+                let lead = if position == 0 {
+                    0
+                } else {
+                    asked.midpoint(clock()) as i64 - report.clock as i64
+                };
+                self.file(position, report, lead, is_last);
+                failure.map_or(Ok(()), Err)
+            }
+            None if is_last => Err(lost(node.address, "it has given up the statement")),
+            // Its stages may still be on their way.
+            None => Ok(()),
+        }
+    }
+
+    fn file(&self, position: usize, report: Report, lead: i64, is_last: bool) {
+        let mut progress = self.progress.lock();
+        let Some((read, planned)) = progress[position] else { return };
+        progress[position] = Some(report.progress).filter(|_| !is_last);
+        self.activity.read_bytes(report.progress.0.saturating_sub(read));
+        self.activity.plan_bytes(report.progress.1.saturating_sub(planned));
+        report.notices.iter().for_each(|notice| self.activity.notice(notice.message()));
+        self.activity.add_skipped(report.skipped);
+        let address = self.nodes[position].address.to_string().into();
+        for stage in report.stages {
+            let plan =
+                stage.number.checked_sub(1).and_then(|index| self.cut.stages.get(index)?.as_ref());
+            let Some(plan) = plan else { continue };
+            take_figures(plan, position, stage.figures, &address, lead);
+            let mut counts = stage.counts.iter().filter(|_| is_last);
+            scans(plan, |scan| {
+                counts.next().into_iter().flatten().for_each(|own| scan.add_counts(own))
+            });
+        }
+    }
+
+    async fn watch(self: Arc<Self>, attempt: Arc<Activity>) {
+        let follow = async |position| loop {
+            tokio::time::sleep(REPORT_INTERVAL).await;
+            if let Err(failure) = self.inquire(position, false).await {
+                return attempt.stop(failure);
+            }
+        };
+        join_all((0..self.nodes.len()).map(follow)).await;
+    }
+
+    /// Has the nodes let go of the statement. Unless it `is_whole`, those that are known to be
+    /// lost are not waited for.
+    async fn dismiss(&self, is_whole: bool) -> Result<()> {
+        let is_there = |position: &usize| {
+            is_whole
+                || *position == 0
+                || self.cluster.members.is_live(self.nodes[*position].address)
+        };
+        let reports =
+            (0..self.nodes.len()).filter(is_there).map(|position| self.inquire(position, true));
+        join_all(reports).await.into_iter().collect()
+    }
+}
+
+/// A plan that has started. Dropping it stops the work on every node.
+struct Running {
+    foreman: Arc<Foreman>,
+    batches: SendableRecordBatchStream,
+    attempt: Arc<Activity>,
+    is_dismissed: bool,
+    _alone: Arc<Visit>,
+    _watch: AbortOnDropHandle<()>,
+}
+
+impl Running {
+    async fn next(mut self) -> Result<Option<(arrow::array::RecordBatch, Self)>> {
+        let batch = tokio::select! {
+            biased;
+            failure = self.attempt.stopped() => Err(failure),
+            batch = self.batches.try_next() => batch.map_err(Error::from),
+        };
+        let ending = match batch {
+            Ok(Some(batch)) => return Ok(Some((batch, self))),
+            ending => ending.map(|_| None),
+        };
+        let dismissed = self.foreman.dismiss(ending.is_ok()).await;
+        self.is_dismissed = true;
+        ending.and_then(|end| dismissed.map(|()| end))
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        if !self.is_dismissed {
+            let foreman = Arc::clone(&self.foreman);
+            self.foreman
+                .cluster
+                .socket_threads
+                .spawn(async move { _ = foreman.dismiss(false).await });
+        }
+    }
+}
+
+impl Spread for Foreman {
+    fn plan(&self) -> &Plan {
+        &self.cut.head
+    }
+
+    fn nodes(&self) -> Vec<Arc<str>> {
+        self.nodes.iter().map(|node| node.address.to_string().into()).collect()
+    }
+
+    fn start(self: Arc<Self>) -> DataFusionResult<SendableRecordBatchStream> {
+        let (cluster, attempt) = (&self.cluster, Arc::<Activity>::default());
+        let alone = Arc::new(Visit::new(Arc::clone(&self.activity)));
+        let dispatch = Dispatch {
+            foreman: Arc::downgrade(&self),
+            alone: Arc::downgrade(&alone),
+            brief: to_json(&self.brief())?,
+            attempt: Arc::clone(&attempt),
+        };
+        // A stage runs on the foreman alone or on all nodes, so a task's number is its node's.
+        let route = |event: RouteTasksEvent<'_>| {
+            let urls = (0..event.task_count).map(url_of).collect::<DataFusionResult<_>>();
+            Some(urls.map(RouteTasksEventResponse::new))
+        };
+        let config = self
+            .config
+            .clone()
+            .with_distributed_user_codec(Courier(Arc::downgrade(cluster)))
+            .with_distributed_route_tasks_handler(route);
+        let channels =
+            Channels::of_worker(cluster, self.nodes.clone(), 0).with_dispatch(Arc::new(dispatch));
+        let context = cluster.task_context(config, channels, (0, 1))?;
+        let watch = cluster.socket_threads.spawn(Arc::clone(&self).watch(Arc::clone(&attempt)));
+        let running = Running {
+            _watch: AbortOnDropHandle::new(watch),
+            batches: DistributedExec::new(Arc::clone(&self.cut.head)).execute(0, context)?,
+            foreman: Arc::clone(&self),
+            attempt,
+            is_dismissed: false,
+            _alone: alone,
+        };
+        let batches = futures::stream::try_unfold(running, |running| running.next().err_into());
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.cut.head.schema(), batches)))
+    }
+}

@@ -1,0 +1,87 @@
+//! What another node needs besides a function's name to find the very same one.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
+use datafusion_proto::protobuf::ArrowType;
+use kiri_common::{Error, Result};
+use kiri_exec::calendar::{PatternStyle, Zone};
+use kiri_exec::{Builtin, Function, Settings, sleep, stock, watched};
+use prost::Message;
+use serde::{Deserialize, Serialize};
+
+use super::codec::Codec;
+
+#[derive(Deserialize, Serialize)]
+pub(super) enum Scalar {
+    Stock,
+    Sleep,
+    /// Unless `in_utc`, in the statement's time zone.
+    Builtin {
+        returns: Vec<u8>,
+        in_utc: bool,
+        empty_is_null: bool,
+        patterns: PatternStyle,
+    },
+}
+
+#[derive(Deserialize, Serialize)]
+pub(super) enum Aggregate {
+    Stock,
+    Watched,
+}
+
+/// Functions that ask the session or the catalog have no form that could be sent.
+fn stays(name: &str) -> Error {
+    Error::unsupported(format_args!("sending {name}() to another node"))
+}
+
+impl Scalar {
+    pub fn of(function: &ScalarUDF, codec: &Codec) -> Result<Self> {
+        let form = match Builtin::behind(function) {
+            Some(Builtin { returns, settings, .. }) => Self::Builtin {
+                returns: ArrowType::try_from(returns).map_err(Error::internal)?.encode_to_vec(),
+                in_utc: settings.zone == Zone::UTC,
+                empty_is_null: settings.empty_is_null,
+                patterns: settings.patterns,
+            },
+            None if *function == sleep(&codec.activity) => Self::Sleep,
+            None => Self::Stock,
+        };
+        let is_same = form.find(function.name(), codec).is_ok_and(|found| *found == *function);
+        if is_same { Ok(form) } else { Err(stays(function.name())) }
+    }
+
+    pub fn find(&self, name: &str, codec: &Codec) -> Result<Arc<ScalarUDF>> {
+        let &Self::Builtin { ref returns, in_utc, empty_is_null, patterns } = self else {
+            return match self {
+                Self::Sleep => Ok(Arc::new(sleep(&codec.activity))),
+                _ => stock::scalar(name),
+            };
+        };
+        let zone = if in_utc { Zone::UTC } else { Settings::from_options(&codec.options)?.zone };
+        let returns = ArrowType::decode(&returns[..]).map_err(Error::internal)?;
+        Ok(Arc::new(ScalarUDF::new_from_impl(Builtin {
+            function: Function::from_name(name).ok_or_else(|| stays(name))?,
+            returns: DataType::try_from(&returns).map_err(Error::internal)?,
+            settings: Settings { zone, empty_is_null, patterns },
+        })))
+    }
+}
+
+impl Aggregate {
+    pub fn of(function: &AggregateUDF, codec: &Codec) -> Result<Self> {
+        let is_same =
+            |form: &Self| form.find(function.name(), codec).is_ok_and(|found| *found == *function);
+        [Self::Stock, Self::Watched].into_iter().find(is_same).ok_or_else(|| stays(function.name()))
+    }
+
+    pub fn find(&self, name: &str, codec: &Codec) -> Result<Arc<AggregateUDF>> {
+        let function = stock::aggregate(name)?;
+        Ok(match self {
+            Self::Stock => function,
+            Self::Watched => watched(function, &codec.activity),
+        })
+    }
+}

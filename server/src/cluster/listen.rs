@@ -1,0 +1,148 @@
+//! The cluster port. Nothing is done for a caller without the secret, or of another version.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use axum::middleware::{Next, from_fn_with_state};
+use axum::response::{IntoResponse, Response};
+use axum::routing::post;
+use axum::{Extension, Json, Router};
+use hyper::server::conn::http2;
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use rustls::ServerConfig;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::{JoinSet, spawn_blocking};
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::link::{BROKEN_STREAMS, CONNECTION_WINDOW, FRAME_BYTES, PING_INTERVAL, STREAM_WINDOW};
+use super::members::Hello;
+use super::trust::{TOKEN_HEADER, VERSION, VERSION_HEADER};
+use super::visit::{Inquiry, Report};
+use super::{Cluster, PATIENCE};
+use crate::node::Description;
+
+const MAX_CONNECTIONS: usize = 4096;
+
+type Shared = State<Arc<Cluster>>;
+
+#[derive(Clone)]
+struct Caller {
+    address: SocketAddr,
+    /// Set once it has shown the secret. A connection that does not do so soon is closed.
+    is_known: CancellationToken,
+}
+
+pub(super) async fn serve(
+    listener: TcpListener,
+    tls: Option<Arc<ServerConfig>>,
+    cluster: Arc<Cluster>,
+) {
+    let tls = tls.map(|config| {
+        let mut config = ServerConfig::clone(&config);
+        config.alpn_protocols = vec![b"h2".to_vec()];
+        TlsAcceptor::from(Arc::new(config))
+    });
+    let tasks = Router::new()
+        .fallback_service(cluster.worker.clone().into_worker_server())
+        .layer(from_fn_with_state(Arc::clone(&cluster), on_query_threads));
+    let routes = Router::new()
+        .route("/hello", post(hello))
+        .route("/describe", post(describe))
+        .route("/report", post(report))
+        .with_state(Arc::clone(&cluster))
+        .fallback_service(tasks)
+        .layer(from_fn_with_state(Arc::clone(&cluster), guard));
+    let mut connections = JoinSet::new();
+    // Dropping the connections breaks their streams, so that none seems to have come to its end.
+    while let Some(accepted) = cluster.stop.run_until_cancelled(listener.accept()).await {
+        while connections.try_join_next().is_some() {}
+        match accepted {
+            Ok((socket, address)) if connections.len() < MAX_CONNECTIONS => {
+                connections.spawn(open(socket, address, tls.clone(), routes.clone()));
+            }
+            Ok(_) => {}
+            Err(error) => {
+                tracing::warn!(%error, "could not accept a connection from a node");
+                sleep(PING_INTERVAL).await;
+            }
+        }
+    }
+}
+
+async fn open(socket: TcpStream, address: SocketAddr, tls: Option<TlsAcceptor>, routes: Router) {
+    _ = socket.set_nodelay(true);
+    let is_known = CancellationToken::new();
+    let routes = routes.layer(Extension(Caller { address, is_known: is_known.clone() }));
+    let conversation = async {
+        match tls {
+            Some(tls) => converse(tls.accept(socket).await.ok()?, routes).await,
+            None => converse(socket, routes).await,
+        }
+    };
+    tokio::select! {
+        _ = conversation => {}
+        Err(_) = timeout(PATIENCE, is_known.cancelled()) => {}
+    }
+}
+
+async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, routes: Router) -> Option<()> {
+    let mut http = http2::Builder::new(TokioExecutor::new());
+    http.timer(TokioTimer::new())
+        .keep_alive_interval(PING_INTERVAL)
+        .keep_alive_timeout(PATIENCE * 2)
+        .initial_stream_window_size(STREAM_WINDOW)
+        .initial_connection_window_size(CONNECTION_WINDOW)
+        .max_frame_size(FRAME_BYTES)
+        .max_concurrent_streams(None)
+        .max_pending_accept_reset_streams(BROKEN_STREAMS)
+        .max_local_error_reset_streams(None);
+    let outcome =
+        http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes)).await;
+    outcome.inspect_err(|error| tracing::debug!(%error, "a connection from a node ended")).ok()
+}
+
+async fn guard(
+    State(cluster): Shared,
+    Extension(caller): Extension<Caller>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let headers = request.headers();
+    let header = |name| headers.get(name).map_or(&[][..], |value| value.as_bytes());
+    if !cluster.secret.accepts(header(TOKEN_HEADER)) {
+        return (StatusCode::UNAUTHORIZED, "it has another KIRI_CLUSTER_SECRET").into_response();
+    }
+    caller.is_known.cancel();
+    if header(VERSION_HEADER) != VERSION.as_bytes() {
+        let theirs = String::from_utf8_lossy(header(VERSION_HEADER));
+        let why = format!("it runs version {}, and refuses this node's version {theirs}", *VERSION);
+        return (StatusCode::CONFLICT, why).into_response();
+    }
+    next.run(request).await
+}
+
+/// The tasks that a request starts run where its handler does.
+async fn on_query_threads(State(cluster): Shared, request: Request, next: Next) -> Response {
+    let handled = AbortOnDropHandle::new(cluster.query_threads.spawn(next.run(request))).await;
+    handled.unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response())
+}
+
+async fn hello(State(cluster): Shared, Extension(caller): Extension<Caller>) -> Json<Hello> {
+    Json(cluster.members.hello(caller.address.ip().to_canonical()))
+}
+
+async fn describe(State(cluster): Shared) -> Json<Option<Description>> {
+    let own = spawn_blocking(move || Some(cluster.engine.upgrade()?.describe()));
+    Json(own.await.ok().flatten())
+}
+
+async fn report(State(cluster): Shared, Json(inquiry): Json<Inquiry>) -> Json<Option<Report>> {
+    Json(cluster.report(&inquiry))
+}

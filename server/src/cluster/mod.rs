@@ -1,0 +1,152 @@
+//! Runs plans on several nodes, with datafusion-distributed carrying the stages and their rows.
+//!
+//! `members` knows which nodes are live. A node dials the others through a `link`, and answers
+//! them in `listen`. `place` cuts a finished plan into stages, and the `foreman` sees them through.
+//! Each goes to its nodes over a `channel`, in the form that `codec` gives it, and runs there as a
+//! `task` of a `visit`.
+
+mod channel;
+mod codec;
+mod foreman;
+mod functions;
+mod link;
+mod listen;
+mod members;
+mod place;
+mod task;
+mod trust;
+mod visit;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion_distributed::Worker;
+use futures::future::join_all;
+use kiri_common::Result;
+use kiri_connectors::Storage;
+use kiri_planner::Context;
+use kiri_planner::cluster::{Spread, Unspread};
+pub use members::{Absentee, parse_peer};
+use tokio::net::TcpListener;
+use tokio::runtime::Handle;
+use tokio_util::sync::CancellationToken;
+
+use self::link::Links;
+use self::members::Members;
+use self::trust::Secret;
+use self::visit::Visits;
+use crate::auth::Tls;
+use crate::node::Description;
+use crate::session::Engine;
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+/// A node that has not answered for this long is taken for dead.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct ClusterConfig {
+    /// `None` for a server on its own.
+    pub port: Option<u16>,
+    /// Each `HOST:PORT`.
+    pub peers: Vec<String>,
+    /// The authorities that may sign the certificates of other nodes.
+    pub authorities: Option<PathBuf>,
+}
+
+pub struct Cluster {
+    engine: Weak<Engine>,
+    storage: Arc<Storage>,
+    environment: Arc<RuntimeEnv>,
+    /// Plans run on the first. Connections live on the second, so that a busy node still answers.
+    query_threads: Handle,
+    socket_threads: Handle,
+    secret: Secret,
+    links: Links,
+    members: Members,
+    worker: Worker,
+    visits: Visits,
+    stop: CancellationToken,
+}
+
+impl Cluster {
+    /// Answers other nodes on `listener`, and watches them, until `stop`. Call it on the socket
+    /// threads.
+    pub fn start(
+        config: ClusterConfig,
+        (listener, address): (TcpListener, SocketAddr),
+        tls: Option<&Tls>,
+        engine: &Arc<Engine>,
+        stop: CancellationToken,
+    ) -> Result<Arc<Self>> {
+        let secret = Secret::from_environment()?;
+        if tls.is_none() && !address.ip().is_loopback() {
+            tracing::warn!("traffic between nodes is not encrypted: give --tls-cert and --tls-key");
+        }
+        let verifier = tls.map(|tls| trust::verifier(tls, config.authorities.as_deref()));
+        let links = Links::new(&secret, verifier.transpose()?);
+        let cluster = Arc::new_cyclic(|cluster| Self {
+            engine: Arc::downgrade(engine),
+            storage: Arc::clone(&engine.storage),
+            environment: Arc::clone(&engine.environment),
+            query_threads: engine.runtime().clone(),
+            socket_threads: Handle::current(),
+            secret,
+            links,
+            members: Members::new(address, config.peers),
+            worker: task::worker(cluster.clone(), &engine.environment),
+            visits: Visits::default(),
+            stop,
+        });
+        tokio::spawn(listen::serve(listener, tls.map(Tls::config), Arc::clone(&cluster)));
+        tokio::spawn(Arc::clone(&cluster).watch_members());
+        tokio::spawn(Arc::clone(&cluster).watch_visits());
+        Ok(cluster)
+    }
+
+    /// Where the other nodes reach this one.
+    pub fn address(&self) -> SocketAddr {
+        self.members.own().address
+    }
+
+    pub fn is_encrypted(&self) -> bool {
+        self.links.are_encrypted()
+    }
+
+    /// The peers that are not live, and why.
+    pub fn absentees(&self) -> Vec<Absentee> {
+        self.members.absentees()
+    }
+
+    /// What the other live nodes say of themselves.
+    pub async fn describe_others(&self) -> Vec<Description> {
+        let others = self.members.live().into_iter().skip(1).map(|node| async move {
+            let own: Description = self.links.call(&node, "/describe", &()).await.ok()?;
+            Some(Description { address: Some(node.address), current: false, ..own })
+        });
+        join_all(others).await.into_iter().flatten().collect()
+    }
+}
+
+#[async_trait]
+impl kiri_planner::cluster::Cluster for Cluster {
+    fn size(&self) -> usize {
+        self.members.live().len()
+    }
+
+    async fn call_roll(&self) {
+        join_all(self.members.live().iter().skip(1).map(|node| self.greet(node))).await;
+    }
+
+    fn spread(
+        self: Arc<Self>,
+        plan: Unspread<'_>,
+        context: &Context,
+    ) -> Result<Option<Arc<dyn Spread>>> {
+        tokio::task::block_in_place(|| foreman::prepare(self, plan, context))
+    }
+}

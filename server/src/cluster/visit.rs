@@ -1,0 +1,238 @@
+//! A statement as one node works on it: its tasks, and what the foreman is told of them.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use datafusion::execution::TaskContext;
+use datafusion::prelude::SessionConfig;
+use datafusion_distributed::{BroadcastExec, DistributedExt, DistributedTaskContext};
+use kiri_common::{Activity, Error, Options, Result, SkippedRows, SqlState};
+use kiri_connectors::{Counts, ScanExec};
+use kiri_exec::profile::{Figures, clock, figures_of, measure};
+use parking_lot::Mutex;
+use prost::Message;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::channel::Channels;
+use super::codec::{Codec, from_json};
+use super::members::Node;
+use super::place::within_stage;
+use super::task::{Task, TaskExec};
+use super::{Cluster, PATIENCE, Plan};
+
+/// What a receiver holds of each stream before it stops reading it.
+const STREAM_BUFFER_BYTES: usize = 2 << 20;
+
+/// A statement whose foreman has not asked about it for this long is given up.
+const FOREMAN_PATIENCE: Duration = PATIENCE.saturating_mul(2);
+
+/// What every node is told of a statement.
+#[derive(Deserialize, Serialize)]
+pub(super) struct Brief {
+    pub query: Uuid,
+    /// The foreman comes first.
+    pub nodes: Vec<Node>,
+    pub options: Options,
+    /// DataFusion's, where they differ from what every plan starts with.
+    pub settings: Vec<(String, String)>,
+}
+
+/// One stage for one node.
+#[derive(Message)]
+pub(super) struct Parcel {
+    /// A [`Brief`] as JSON.
+    #[prost(bytes, tag = "1")]
+    pub brief: Vec<u8>,
+    #[prost(uint32, tag = "2")]
+    pub stage: u32,
+    /// The position of the node in the brief.
+    #[prost(uint32, tag = "3")]
+    pub node: u32,
+    #[prost(bytes, tag = "4")]
+    pub plan: Vec<u8>,
+}
+
+#[derive(Deserialize, Serialize)]
+pub(super) struct Inquiry {
+    pub query: Uuid,
+    /// Whether the statement has ended, well or not, so that the node is to let go of it.
+    pub is_last: bool,
+}
+
+#[derive(Deserialize, Serialize)]
+pub(super) struct Report {
+    /// The node's [`clock`] as it answered.
+    pub clock: u64,
+    /// The bytes that its scans have read, and those that they mean to.
+    pub progress: (u64, u64),
+    /// Why it stopped working, if it did so by itself.
+    pub failure: Option<Error>,
+    pub notices: Vec<Error>,
+    pub skipped: SkippedRows,
+    pub stages: Vec<StageReport>,
+}
+
+#[derive(Deserialize, Serialize)]
+pub(super) struct StageReport {
+    pub number: usize,
+    pub figures: Vec<Figures>,
+    /// For each of its [`scans`].
+    pub counts: Vec<Option<Counts>>,
+}
+
+/// Owns a statement's tasks on one node.
+pub(super) struct Visit {
+    pub activity: Arc<Activity>,
+    tasks: Mutex<Vec<Arc<Task>>>,
+    /// The measured plans, by stage.
+    stages: Mutex<Vec<(usize, Plan)>>,
+    last_heard: Mutex<Instant>,
+}
+
+#[derive(Default)]
+pub(super) struct Visits(Mutex<HashMap<Uuid, Arc<Visit>>>);
+
+/// Calls `visit` for each scan of files in `stage`, in the same order on every node.
+pub(super) fn scans(stage: &Plan, mut visit: impl FnMut(&ScanExec)) {
+    _ = within_stage(Arc::clone(stage), |operator| {
+        operator.downcast_ref().into_iter().for_each(&mut visit);
+        Ok(None)
+    });
+}
+
+impl Visit {
+    pub fn new(activity: Arc<Activity>) -> Self {
+        let (tasks, stages) = Default::default();
+        Self { activity, tasks, stages, last_heard: Mutex::new(Instant::now()) }
+    }
+
+    /// Keeps `plan`, and gives what stands for it.
+    pub fn host(&self, plan: Plan, context: &Arc<TaskContext>, node: Option<&str>) -> Plan {
+        // A broadcast reads its input on a task of its own, which must not panic either.
+        let plan = match plan.downcast_ref::<BroadcastExec>() {
+            Some(broadcast) => {
+                let input = self.host(Arc::clone(broadcast.input()), context, node);
+                Arc::new(BroadcastExec::new(input, broadcast.consumer_task_count()))
+            }
+            None => plan,
+        };
+        let task =
+            Arc::new(Task { plan, context: Arc::clone(context), node: node.map(String::from) });
+        self.tasks.lock().push(Arc::clone(&task));
+        TaskExec::open(&task)
+    }
+
+    fn report(&self) -> Report {
+        let stage = |(number, plan): &(usize, Plan)| {
+            let mut counts = Vec::new();
+            scans(plan, |scan| counts.push(scan.counts()));
+            StageReport { number: *number, figures: figures_of(plan), counts }
+        };
+        Report {
+            clock: clock(),
+            progress: self.activity.progress(),
+            failure: self.activity.check().err(),
+            notices: self.activity.take_notices(),
+            skipped: self.activity.take_skipped(),
+            stages: self.stages.lock().iter().map(stage).collect(),
+        }
+    }
+}
+
+impl Cluster {
+    /// Where a statement's tasks run on the node that `channels` start from.
+    pub(super) fn task_context(
+        &self,
+        config: SessionConfig,
+        channels: Channels,
+        (task_index, task_count): (usize, usize),
+    ) -> Result<Arc<TaskContext>> {
+        let config = config
+            .with_extension(Arc::new(DistributedTaskContext { task_index, task_count }))
+            .with_distributed_channel_resolver(channels)
+            .with_distributed_worker_connection_buffer_budget_bytes(STREAM_BUFFER_BYTES)?;
+        let runtime = Arc::clone(&self.environment);
+        let (scalars, higher, aggregates, windows) = Default::default();
+        Ok(Arc::new(TaskContext::new(
+            None,
+            String::new(),
+            config,
+            scalars,
+            higher,
+            aggregates,
+            windows,
+            runtime,
+        )))
+    }
+
+    /// Makes a task of `parcel`.
+    pub(super) fn receive(self: &Arc<Self>, parcel: &Parcel) -> Result<Plan> {
+        let (brief, position): (Brief, _) = (from_json(&parcel.brief)?, parcel.node as usize);
+        let own =
+            brief.nodes.get(position).ok_or_else(|| Error::internal("a parcel for nobody"))?;
+        let name = Some(own.address.to_string()).filter(|_| position > 0);
+        let new = || Arc::new(Visit::new(Arc::default()));
+        let visit = Arc::clone(self.visits.0.lock().entry(brief.query).or_insert_with(new));
+        let (activity, node) = (Arc::clone(&visit.activity), (position, brief.nodes.len()));
+        let open = || {
+            let mut config = kiri_planner::session_config(&activity);
+            for (key, value) in &brief.settings {
+                config.options_mut().set(key, value)?;
+            }
+            let channels = Channels::of_worker(self, brief.nodes, position);
+            let context = self.task_context(config, channels, node)?;
+            // A workspace is known by its name only once the plugins have been read.
+            self.storage.plugin_schemas()?;
+            let codec = Codec {
+                storage: Arc::clone(&self.storage),
+                options: brief.options,
+                activity,
+                node,
+            };
+            let mut plan = codec.read(&parcel.plan)?;
+            let broadcast = plan.downcast_ref::<BroadcastExec>();
+            let copies = broadcast.map(BroadcastExec::consumer_task_count);
+            plan = measure(Arc::clone(broadcast.map_or(&plan, BroadcastExec::input)))?;
+            visit.stages.lock().push((parcel.stage as usize, Arc::clone(&plan)));
+            if let Some(copies) = copies {
+                plan = Arc::new(BroadcastExec::new(plan, copies));
+            }
+            Ok(visit.host(plan, &context, name.as_deref()))
+        };
+        open().map_err(|error| Task::blame(name.as_deref(), error))
+    }
+
+    /// `None` if this node has no task of the statement.
+    pub(super) fn report(&self, inquiry: &Inquiry) -> Option<Report> {
+        let visit = match inquiry.is_last {
+            true => self.visits.0.lock().remove(&inquiry.query)?,
+            false => Arc::clone(self.visits.0.lock().get(&inquiry.query)?),
+        };
+        *visit.last_heard.lock() = Instant::now();
+        let report = visit.report();
+        if inquiry.is_last {
+            visit.activity.cancel();
+            // Freeing hash tables takes a while.
+            self.query_threads.spawn(async move { drop(visit) });
+        }
+        Some(report)
+    }
+
+    /// Gives up the statements of foremen that have gone silent, and at the end all.
+    pub(super) async fn watch_visits(self: Arc<Self>) {
+        while !self.stop.is_cancelled() {
+            self.stop.run_until_cancelled(tokio::time::sleep(PATIENCE / 5)).await;
+            let is_over = |_: &Uuid, visit: &mut Arc<Visit>| {
+                self.stop.is_cancelled() || visit.last_heard.lock().elapsed() > FOREMAN_PATIENCE
+            };
+            let over: Vec<_> = self.visits.0.lock().extract_if(is_over).collect();
+            let address = self.address();
+            for (_, visit) in over {
+                let message = format!("lost node {address}: it has given up the statement");
+                visit.activity.stop(Error::new(SqlState::NODE_FAILURE, message));
+            }
+        }
+    }
+}
