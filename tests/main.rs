@@ -6,6 +6,7 @@
 mod catalog;
 mod cli;
 mod file_limits;
+mod cluster;
 mod folders;
 mod hbase;
 mod json;

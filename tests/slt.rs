@@ -5,7 +5,7 @@
 //! NULL is written `NULL`, empty text `(empty)`, and an error by its SQLSTATE.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use sqllogictest::{DB, DBOutput, DefaultColumnType, Runner};
 use tokio::runtime::Runtime;
@@ -76,19 +76,36 @@ fn copy(from: &Path, to: &Path) {
     }
 }
 
-fn address_of(server: &Server) -> Config {
+pub fn copy_samples(root: &Path) {
+    copy(&Path::new(PROJECT).join("samples"), root);
+}
+
+/// Those in a folder of `tests/`.
+pub fn scripts(folder: &str) -> Vec<PathBuf> {
+    let entries = fs::read_dir(Path::new(PROJECT).join("tests").join(folder)).unwrap();
+    let paths = entries.map(|entry| entry.unwrap().path());
+    paths.filter(|path| path.extension() == Some("slt".as_ref())).collect()
+}
+
+pub fn address_of(server: &Server) -> Config {
     Config::new().host("127.0.0.1").port(server.port()).user("tester").clone()
 }
 
 /// The first failure of the script, if any.
 fn failure_of(script: &Path, config: &Config) -> Option<String> {
+    failure_on("one-node", script, config)
+}
+
+/// `label` is what `skipif` and `onlyif` may name.
+pub fn failure_on(label: &str, script: &Path, config: &Config) -> Option<String> {
     let mut runner = Runner::new(|| std::future::ready(Ok(Connection::open(config))));
+    runner.add_label(label);
     runner.run_file(script).err().map(|error| error.display(false).to_string())
 }
 
 fn run(script: &str) {
     let (server, project) = (Server::start(), Path::new(PROJECT));
-    copy(&project.join("samples"), server.root());
+    copy_samples(server.root());
     let script = project.join(format!("tests/slt/{script}.slt"));
     if let Some(failure) = failure_of(&script, &address_of(&server)) {
         panic!("{failure}");
@@ -96,9 +113,7 @@ fn run(script: &str) {
 }
 
 fn run_bi_scripts(run: impl Fn(&Path) -> Option<String>) {
-    let entries = fs::read_dir(Path::new(PROJECT).join("tests/bi")).unwrap();
-    let paths = entries.map(|entry| entry.unwrap().path());
-    let scripts: Vec<_> = paths.filter(|path| path.extension() == Some("slt".as_ref())).collect();
+    let scripts = scripts("bi");
     assert!(!scripts.is_empty());
     let failures: Vec<_> = scripts.iter().filter_map(|script| run(script)).collect();
     assert!(failures.is_empty(), "{}", failures.join("\n"));

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psycopg
 
-from kiri_bench import catalog, hbase, joins, layouts, people, profiles, wire
+from kiri_bench import catalog, cluster, hbase, joins, layouts, people, profiles, wire
 from kiri_bench.build import build_kiri
 from kiri_bench.report import Report
 from kiri_bench.settings import BENCH, BenchError, Settings
@@ -17,6 +17,9 @@ from kiri_bench.settings import BENCH, BenchError, Settings
 SUITES: dict[str, Callable[[Settings, Report, argparse.Namespace], None]] = {
     "people": lambda settings, report, given: people.run(settings, report, given.rows or 5_000_000),
     "catalog": lambda settings, report, given: catalog.run(settings, report, given.rows or 10_000),
+    "cluster": lambda settings, report, given: cluster.run(
+        settings, report, given.rows or 5_000_000, given.scale
+    ),
     "joins": lambda settings, report, given: joins.run(settings, report, given.scale),
     "profiles": lambda settings, report, given: profiles.run(settings, report, given.scale),
     "hbase": lambda settings, report, given: hbase.run(settings, report, given.rows or 1_000_000),

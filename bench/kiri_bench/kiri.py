@@ -35,17 +35,24 @@ class Kiri:
 
 
 @contextmanager
-def start_kiri(settings: Settings, root: Path, *flags: str) -> Iterator[Kiri]:
+def start_kiri(
+    settings: Settings,
+    root: Path,
+    *flags: str,
+    core: int | None = None,
+    variables: dict[str, str] | None = None,
+) -> Iterator[Kiri]:
     """Serves `root` from a new process with an empty data directory, so it remembers nothing."""
     # A KIRI_* variable of the user's would change what is measured.
     environment = {key: value for key, value in os.environ.items() if not key.startswith("KIRI_")}
     ports = ["--port", "0", "--http-port", "0"]
+    program = [str(settings.kiri)] if core is None else ["taskset", "-c", str(core), str(settings.kiri)]
     with tempfile.TemporaryDirectory(prefix="state-", dir=settings.data) as state:
         process = subprocess.Popen(
-            [settings.kiri, "serve", "--root", root, "--data-dir", state, *ports, *flags],
+            [*program, "serve", "--root", root, "--data-dir", state, *ports, *flags],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
-            env=environment,
+            env=environment | (variables or {}),
         )
         with process:
             try:

@@ -24,15 +24,15 @@ PRUNED_RUNS_FACTOR = 10
 
 
 def run(settings: Settings, report: Report, rows: int) -> None:
-    root = _dataset(settings, rows)
-    fifth = _dataset(settings, max(1, rows // 5))
+    root = dataset(settings, rows)
+    fifth = dataset(settings, max(1, rows // 5))
     print(f"people.csv: {rows:,} rows, {megabytes((root / 'people.csv').stat().st_size)}")
     _join(settings, report, root, fifth)
     _ctas(settings, report, root)
     _pruned(settings, report, root)
 
 
-def _dataset(settings: Settings, rows: int) -> Path:
+def dataset(settings: Settings, rows: int) -> Path:
     root = settings.dataset(
         f"people-{rows}-seed{settings.seed}",
         lambda folder: write_people(folder / "people.csv", rows, settings.seed),

@@ -2,9 +2,9 @@
 
 mod edited;
 mod estimates;
-mod random_joins;
+pub mod random_joins;
 mod strategy;
-mod tpch;
+pub mod tpch;
 
 use crate::support::{Client, Server};
 

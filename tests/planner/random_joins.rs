@@ -5,7 +5,7 @@ use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 
 use super::sorted;
-use crate::support::Server;
+use crate::support::{Client, Server};
 
 const TABLES: usize = 5;
 const SWITCHES: [&str; 5] = [
@@ -137,10 +137,8 @@ fn random_query(rng: &mut StdRng, tables: &[Vec<Row>]) -> (String, Vec<Row>) {
     (format!("SELECT * FROM {from}"), rows)
 }
 
-async fn check(seed: u64) {
+pub async fn check(client: &Client, seed: u64, queries: usize) {
     let mut rng = StdRng::seed_from_u64(seed);
-    let server = Server::start();
-    let client = server.connect().await;
     let text = |value: &Option<i32>| value.map_or("NULL".to_owned(), |value| value.to_string());
     let mut tables = Vec::new();
     for (table, size) in [0, 1, 6, 12, 25].into_iter().enumerate() {
@@ -152,7 +150,7 @@ async fn check(seed: u64) {
         client.run(&format!("CREATE TABLE t{table} PARTITION BY (a) AS SELECT * FROM (VALUES (-1, -1){values}) v(a, b) OFFSET 1")).await;
         tables.push(rows);
     }
-    for _ in 0..20 {
+    for _ in 0..queries {
         let (query, rows) = random_query(&mut rng, &tables);
         let mut expected: Vec<_> =
             rows.iter().map(|row| row.iter().map(text).collect::<Vec<_>>().join("|")).collect();
@@ -173,7 +171,7 @@ async fn check(seed: u64) {
                 options += &format!("SET {name} = {}; ", values.choose(&mut rng).unwrap());
             }
             client.run(&options).await;
-            assert_eq!(sorted(&client, &query).await, expected, "seed {seed}: {options}{query}");
+            assert_eq!(sorted(client, &query).await, expected, "seed {seed}: {options}{query}");
         }
     }
 }
@@ -182,6 +180,7 @@ async fn check(seed: u64) {
 #[tokio::test]
 async fn every_strategy_gives_one_answer() {
     for seed in 0..std::env::var("KIRI_SEEDS").map_or(3, |seeds| seeds.parse().unwrap()) {
-        check(seed).await;
+        let server = Server::start();
+        check(&server.connect().await, seed, 20).await;
     }
 }

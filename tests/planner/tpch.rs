@@ -9,7 +9,7 @@ use tpchgen::generators as g;
 use tpchgen::text::TextPool;
 
 use super::{execute_plan, explain_as};
-use crate::support::Server;
+use crate::support::{Client, Server};
 
 const SCALE: f64 = 0.01;
 
@@ -100,31 +100,41 @@ fn agree(ours: &str, theirs: &str) -> bool {
         && ours.split('|').zip(theirs.split('|')).all(close)
 }
 
-#[tokio::test]
-async fn all_queries_give_the_right_answers_as_sql_and_as_plans() {
-    let server = Server::start();
-    let client = server.connect().await;
+pub async fn load(server: &Server, client: &Client) {
     for (name, text) in tables() {
         server.write(format!("{name}.tbl"), text);
         client.run(&format!("CREATE TABLE {name} AS SELECT * FROM {name}.tbl")).await;
     }
+}
+
+/// Each with the rows of its answer.
+pub fn queries() -> Vec<(String, Vec<&'static str>)> {
+    let query = |answer: &'static str| {
+        let (number, rows) = answer.split_once('\n').unwrap();
+        let path = format!("{}/../bench/tpch/q{number}.sql", env!("CARGO_MANIFEST_DIR"));
+        (std::fs::read_to_string(path).unwrap(), rows.lines().collect())
+    };
+    let all: Vec<_> = include_str!("tpch_answers.txt").split("# q").skip(1).map(query).collect();
+    assert_eq!(all.len(), 22);
+    all
+}
+
+pub fn check(rows: &[String], answer: &[&str], query: &str) {
+    assert_eq!(rows.len(), answer.len(), "{query}");
+    for (ours, theirs) in rows.iter().zip(answer) {
+        assert!(agree(ours, theirs), "{query}\n{ours} is not {theirs}");
+    }
+}
+
+#[tokio::test]
+async fn all_queries_give_the_right_answers_as_sql_and_as_plans() {
+    let server = Server::start();
+    let client = server.connect().await;
+    load(&server, &client).await;
     client.run("SET slice_target = 1000; SET planner.width.max_per_node = 2").await;
-    let answers: Vec<_> = include_str!("tpch_answers.txt").split("# q").skip(1).collect();
-    assert_eq!(answers.len(), 22);
-    for answer in answers {
-        let mut expected = answer.lines();
-        let number = expected.next().unwrap();
-        let query = std::fs::read_to_string(format!(
-            "{}/../bench/tpch/q{number}.sql",
-            env!("CARGO_MANIFEST_DIR")
-        ))
-        .unwrap();
-        for statement in [execute_plan(&explain_as(&client, "", &query).await.1), query] {
-            let rows = client.rows(&statement).await;
-            assert_eq!(rows.len(), expected.clone().count(), "q{number}");
-            for (ours, theirs) in rows.iter().zip(expected.clone()) {
-                assert!(agree(ours, theirs), "q{number}: {ours} is not {theirs}");
-            }
+    for (query, answer) in queries() {
+        for statement in [&execute_plan(&explain_as(&client, "", &query).await.1), &query] {
+            check(&client.rows(statement).await, &answer, &query);
         }
     }
 }

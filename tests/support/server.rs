@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
@@ -18,7 +19,8 @@ pub struct Server {
     port: u16,
     http_port: u16,
     flags: Vec<String>,
-    root: TempDir,
+    env: Vec<(String, String)>,
+    root: Arc<TempDir>,
 }
 
 impl Server {
@@ -27,10 +29,16 @@ impl Server {
     }
 
     pub fn start_with(flags: &[&str]) -> Self {
-        let root = TempDir::new().unwrap();
+        Self::start_in(Arc::new(TempDir::new().unwrap()), flags, &[])
+    }
+
+    /// On a root that other servers may share.
+    pub fn start_in(root: Arc<TempDir>, flags: &[&str], env: &[(&str, &str)]) -> Self {
         let flags: Vec<_> = flags.iter().map(|flag| flag.to_string()).collect();
-        let (process, port, http_port) = launch(root.path(), &flags);
-        Self { process, port, http_port, flags, root }
+        let env: Vec<_> =
+            env.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
+        let (process, port, http_port) = launch(root.path(), &flags, &env);
+        Self { process, port, http_port, flags, env, root }
     }
 
     /// Stops the server, if it still runs, and starts another on the same files and a new port.
@@ -38,7 +46,8 @@ impl Server {
         if self.process.try_wait().unwrap().is_none() {
             assert!(self.stop(Signal::TERM).success());
         }
-        (self.process, self.port, self.http_port) = launch(self.root.path(), &self.flags);
+        (self.process, self.port, self.http_port) =
+            launch(self.root.path(), &self.flags, &self.env);
     }
 
     pub fn stop(&mut self, with: Signal) -> ExitStatus {
@@ -107,8 +116,9 @@ pub fn kiri(folder: &Path) -> Command {
     command
 }
 
-fn launch(root: &Path, flags: &[String]) -> (Child, u16, u16) {
+fn launch(root: &Path, flags: &[String], env: &[(String, String)]) -> (Child, u16, u16) {
     let mut command = kiri(root);
+    command.envs(env.iter().cloned());
     let mut process =
         command.args(["serve", "--port", "0"]).args(flags).stdout(Stdio::piped()).spawn().unwrap();
     let mut lines = BufReader::new(process.stdout.take().unwrap()).lines().map_while(Result::ok);

@@ -16,19 +16,19 @@ use crate::support::{PATIENCE, Server};
 
 /// A client that sends `headers` with each request.
 #[derive(Clone)]
-struct Http {
+pub struct Http {
     port: u16,
     headers: Vec<(&'static str, String)>,
 }
 
-struct Reply {
+pub struct Reply {
     status: u16,
     headers: HeaderMap,
-    text: String,
+    pub text: String,
 }
 
 impl Reply {
-    fn json(&self) -> Value {
+    pub fn json(&self) -> Value {
         serde_json::from_str(&self.text).unwrap_or_else(|error| panic!("{error}: {}", self.text))
     }
 
@@ -44,7 +44,7 @@ fn serving(flags: &[&str]) -> (Server, Http) {
 }
 
 impl Http {
-    fn of(server: &Server) -> Self {
+    pub fn of(server: &Server) -> Self {
         Self { port: server.http_port(), headers: Vec::new() }
     }
 
@@ -74,7 +74,7 @@ impl Http {
         }
     }
 
-    fn get(&self, path: &str) -> Reply {
+    pub fn get(&self, path: &str) -> Reply {
         self.send("GET", path, "", "")
     }
 
@@ -106,7 +106,7 @@ impl Http {
     }
 
     /// The profile of the query that `answer` or a list's entry is about.
-    fn profile(&self, answer: &Value) -> Value {
+    pub fn profile(&self, answer: &Value) -> Value {
         self.get(&format!("/profiles/{}.json", answer["queryId"].as_str().unwrap())).json()
     }
 

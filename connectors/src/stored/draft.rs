@@ -297,7 +297,9 @@ impl Draft {
         // Each writer has sorted only its own rows.
         let take = |report: &mut Report| {
             let run = is_sorted.then(|| Run { layout: write.spec.layout.id, id: Uuid::new_v4() });
-            std::mem::take(&mut report.files).into_iter().map(move |file| StoredFile { run, ..file })
+            std::mem::take(&mut report.files)
+                .into_iter()
+                .map(move |file| StoredFile { run, ..file })
         };
         let mut files: Vec<_> = reports.iter_mut().flat_map(take).collect();
         files.sort_by_key(|file| file_number(&file.name));

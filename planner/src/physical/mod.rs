@@ -2,6 +2,7 @@
 
 mod guards;
 mod join;
+mod planned;
 mod single_row;
 
 use std::sync::{Arc, LazyLock};
@@ -10,45 +11,26 @@ use arrow::datatypes::SchemaRef;
 use datafusion::common::NullEquality;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::execution::memory_pool::MemoryLimit;
-use datafusion::execution::{
-    SendableRecordBatchStream, SessionState, SessionStateBuilder, TaskContext,
-};
+use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{ExprSchemable, Join, LogicalPlan};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, execute_stream};
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion::prelude::SessionConfig;
-use kiri_common::{Activity, Error, Result, SqlState, Ticket, options};
+use kiri_common::{Activity, Result, options};
 use kiri_connectors::{WriteSpec, WriterExec};
 use kiri_exec::{ConcatExec, Settings};
 
-use crate::cluster::{Spread, Unspread};
+pub use self::planned::Planned;
+use crate::cluster::Unspread;
 use crate::estimate::Estimator;
 use crate::estimate::cost::Model;
 use crate::optimize::{self, Extent, Strategist};
 use crate::{Bound, Context};
-
-/// A plan that is ready to run, once.
-pub struct Planned {
-    pub physical: Arc<dyn ExecutionPlan>,
-    task: Arc<TaskContext>,
-    /// If it runs on several nodes.
-    pub(crate) spread: Option<Arc<dyn Spread>>,
-    pub(crate) writes: bool,
-    /// After join order, and before anything physical.
-    pub(crate) logical: LogicalPlan,
-    /// With a method for each join.
-    pub(crate) chosen: LogicalPlan,
-    pub(crate) schema: SchemaRef,
-    pub(crate) model: Model,
-    pub(crate) settings: Settings,
-    /// Its place among the running statements.
-    pub(crate) ticket: Option<Ticket>,
-}
 
 fn state(context: &Context, optimizes: bool) -> SessionState {
     // Sides and modes of joins are our choice, and that rule would make it again.
@@ -244,47 +226,5 @@ impl Chosen<'_> {
             settings: Settings::from_options(&context.options)?,
             ticket: None,
         })
-    }
-}
-
-impl Planned {
-    /// Whether it runs on other nodes too.
-    pub fn is_spread(&self) -> bool {
-        self.spread.is_some()
-    }
-
-    pub fn start(&self) -> datafusion::error::Result<SendableRecordBatchStream> {
-        match &self.spread {
-            Some(spread) => Arc::clone(spread).start(),
-            None => execute_stream(Arc::clone(&self.physical), Arc::clone(&self.task)),
-        }
-    }
-
-    /// Becomes a plan for the nodes that are left, if `failure` is the loss of one of them, and
-    /// otherwise gives `failure` back. A `write` must be a new one.
-    pub async fn recover(
-        &mut self,
-        failure: Error,
-        write: Option<&Arc<WriteSpec>>,
-        context: &Context,
-    ) -> Result<()> {
-        let (Some(spread), Some(cluster), SqlState::NODE_FAILURE) =
-            (&self.spread, &context.cluster, failure.state())
-        else {
-            return Err(failure);
-        };
-        tokio::select! {
-            () = cluster.call_roll() => {}
-            reason = context.activity.stopped() => return Err(reason),
-        }
-        // Each try has fewer nodes than the last, so there is a last one.
-        let nodes = cluster.size().min(spread.nodes().len() - 1);
-        context
-            .activity
-            .notice(format!("{failure}; running the statement again on {nodes} node(s)"));
-        let (logical, schema) = (self.logical.clone(), Arc::clone(&self.schema));
-        let anew = Query { logical, schema, write, context }.plan_anew(nodes).await?;
-        *self = Self { ticket: self.ticket.take(), ..anew };
-        Ok(())
     }
 }

@@ -4,6 +4,7 @@
 //! tells the node that its work is still wanted, and finds a node that has fallen silent. The rows
 //! end only once every node has vouched for its part in a last report.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -17,7 +18,7 @@ use datafusion_distributed::{
 };
 use futures::future::join_all;
 use futures::{TryFutureExt, TryStreamExt};
-use kiri_common::{Activity, Error, Options, Result};
+use kiri_common::{Activity, Error, Options, Result, SqlState};
 use kiri_exec::profile::{clock, take_figures};
 use kiri_planner::Context;
 use kiri_planner::cluster::{Spread, Unspread};
@@ -192,6 +193,7 @@ impl Foreman {
         }
     }
 
+    /// It also passes a stop on, since the query threads may be too busy to notice one.
     async fn watch(self: Arc<Self>, attempt: Arc<Activity>) {
         let follow = async |position| loop {
             tokio::time::sleep(REPORT_INTERVAL).await;
@@ -199,7 +201,12 @@ impl Foreman {
                 return attempt.stop(failure);
             }
         };
-        join_all((0..self.nodes.len()).map(follow)).await;
+        tokio::select! {
+            _ = join_all((0..self.nodes.len()).map(follow)) => {}
+            _ = attempt.stopped() => {}
+            _ = self.activity.stopped() => {}
+        }
+        _ = self.dismiss(false).await;
     }
 
     /// Has the nodes let go of the statement. Unless it `is_whole`, those that are known to be
@@ -239,7 +246,10 @@ impl Running {
         };
         let dismissed = self.foreman.dismiss(ending.is_ok()).await;
         self.is_dismissed = true;
-        ending.and_then(|end| dismissed.map(|()| end))
+        ending.and_then(|end| dismissed.map(|()| end)).inspect_err(|failure| {
+            let is_loss = failure.state() == SqlState::NODE_FAILURE;
+            self.foreman.cluster.lost_plans.fetch_add(is_loss.into(), Relaxed);
+        })
     }
 }
 
@@ -266,6 +276,7 @@ impl Spread for Foreman {
 
     fn start(self: Arc<Self>) -> DataFusionResult<SendableRecordBatchStream> {
         let (cluster, attempt) = (&self.cluster, Arc::<Activity>::default());
+        cluster.plans.fetch_add(1, Relaxed);
         let alone = Arc::new(Visit::new(Arc::clone(&self.activity)));
         let dispatch = Dispatch {
             foreman: Arc::downgrade(&self),

@@ -1,5 +1,6 @@
 //! What another node needs besides a function's name to find the very same one.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
@@ -71,9 +72,12 @@ impl Scalar {
 }
 
 impl Aggregate {
+    /// The optimizer may have told the function that its input is sorted, which it can do without.
     pub fn of(function: &AggregateUDF, codec: &Codec) -> Result<Self> {
-        let is_same =
-            |form: &Self| form.find(function.name(), codec).is_ok_and(|found| *found == *function);
+        let kind = |function: &AggregateUDF| (&**function.inner() as &dyn Any).type_id();
+        let is_same = |form: &Self| {
+            form.find(function.name(), codec).is_ok_and(|found| kind(&found) == kind(function))
+        };
         [Self::Stock, Self::Watched].into_iter().find(is_same).ok_or_else(|| stays(function.name()))
     }
 

@@ -19,6 +19,7 @@ mod visit;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -70,6 +71,9 @@ pub struct Cluster {
     members: Members,
     worker: Worker,
     visits: Visits,
+    /// How many plans this node has started on several, and how many of those lost a node.
+    pub plans: AtomicU64,
+    pub lost_plans: AtomicU64,
     stop: CancellationToken,
 }
 
@@ -100,6 +104,8 @@ impl Cluster {
             members: Members::new(address, config.peers),
             worker: task::worker(cluster.clone(), &engine.environment),
             visits: Visits::default(),
+            plans: AtomicU64::new(0),
+            lost_plans: AtomicU64::new(0),
             stop,
         });
         tokio::spawn(listen::serve(listener, tls.map(Tls::config), Arc::clone(&cluster)));

@@ -73,7 +73,10 @@ pub(super) fn verifier(
         match more {
             Ok(more) if !more.is_empty() => trusted.extend(more),
             _ => {
-                return Err(invalid(&format_args!("\"{}\" has no PEM certificate", path.display())));
+                return Err(invalid(&format_args!(
+                    "\"{}\" has no PEM certificate",
+                    path.display()
+                )));
             }
         }
     }

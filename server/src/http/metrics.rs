@@ -1,8 +1,11 @@
 //! The process's figures, for Prometheus and in the form of Drill's `/status/metrics`.
 
 use axum::Json;
+use std::sync::atomic::Ordering::Relaxed;
+
 use axum::extract::State;
 use axum::response::IntoResponse;
+use kiri_planner::cluster::Cluster as _;
 use serde_json::{Value, json};
 
 use super::{Answer, Shared, Site};
@@ -35,7 +38,7 @@ fn families(site: &Site) -> Vec<Family> {
     let count = durations.last().map_or(0.0, |(_, count)| *count);
     durations.extend([("_sum".to_owned(), totals.seconds()), ("_count".to_owned(), count)]);
     let version = format!("{{version=\"{}\"}}", env!("CARGO_PKG_VERSION"));
-    let running = profiles.running_count() as u64;
+    let (running, cluster) = (profiles.running_count() as u64, site.engine.cluster.get());
     vec![
         family("kiri_build_info", "gauge", "The release that runs.", vec![(version, 1.0)]),
         family("kiri_queries_total", "counter", "Statements that have ended.", by_state.collect()),
@@ -45,6 +48,17 @@ fn families(site: &Site) -> Vec<Family> {
         gauge("kiri_sessions", "Open sessions.", Some(site.engine.session_count() as u64)),
         gauge("kiri_query_memory_bytes", "Reserved by statements.", Some(status.query_memory)),
         gauge("kiri_query_memory_limit_bytes", "The limit on that.", status.query_memory_limit),
+        gauge("kiri_cluster_nodes", "Live nodes.", cluster.map(|own| own.size() as u64)),
+        counter(
+            "kiri_cluster_plans_total",
+            "Plans that this node has spread.",
+            cluster.map(|own| own.plans.load(Relaxed) as f64),
+        ),
+        counter(
+            "kiri_cluster_plans_lost_total",
+            "Those that lost a node.",
+            cluster.map(|own| own.lost_plans.load(Relaxed) as f64),
+        ),
         gauge("kiri_uptime_seconds", "Time since the start.", Some(status.uptime_seconds)),
         gauge("process_resident_memory_bytes", "Resident memory.", status.resident_memory),
         counter("process_cpu_seconds_total", "User and system time.", status.process_cpu_seconds),
