@@ -46,6 +46,7 @@ static CONTEXT: LazyLock<Context> = LazyLock::new(|| {
     let pool = kiri_exec::memory_pool(64 << 20);
     let runtime = RuntimeEnvBuilder::new().with_memory_pool(pool).build_arc().unwrap();
     Context {
+        cluster: None,
         storage: Arc::clone(&STORAGE),
         writes: Writes::new(&STORAGE),
         layouts: Layouts::open(&STORAGE, &runtime, true),

@@ -5,8 +5,8 @@
 
 mod catalog;
 mod cli;
-mod file_limits;
 mod cluster;
+mod file_limits;
 mod folders;
 mod hbase;
 mod json;

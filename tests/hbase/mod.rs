@@ -1,6 +1,7 @@
 //! HBase, against the real one that `ci/hbase start` leaves running. Each test has tables of its
 //! own, written by HBase's Java client.
 
+mod cluster;
 mod faults;
 mod plugins;
 mod pushdown;
