@@ -54,7 +54,7 @@ fn check(name: &str, input: &[u8], arguments: &[Argument]) -> Option<Result<()>>
         let table = STORAGE.open_table(&reference, &Options::default(), &Activity::default())?;
         let table = Arc::new(table.unwrap());
         let small = usize::from(*size).max(content.len() / 16).max(1);
-        match (read(&table, 1 << 20), read(&table, small)) {
+        match (read(&table, content.len() + 1), read(&table, small)) {
             (Ok(whole), Ok(pieces)) => assert_eq!(whole, pieces),
             (Err(error), Err(_)) => return Err(error),
             (whole, pieces) => panic!("whole: {whole:?}\nin pieces: {pieces:?}"),

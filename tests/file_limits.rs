@@ -19,6 +19,14 @@ async fn a_record_may_take_an_eighth_of_memory() {
         server.write(name, [before, &"x".repeat(2_300_000), after].concat());
         client.fails(&sql, "54000", "line 2: a record is longer than 2 MB").await;
     }
+    server.write(
+        "t.csv",
+        ["n,v\n1,\"never closed\n", &format!("2,{}\n", "x".repeat(999)).repeat(3000)].concat(),
+    );
+    assert_eq!(
+        client.rows("SET skip_bad_rows = true; SELECT count(*) FROM `t.csv`").await,
+        ["3000"]
+    );
 }
 
 fn keys(range: std::ops::Range<usize>) -> String {

@@ -191,6 +191,9 @@ async fn a_value_past_the_sample_is_never_bent_or_dropped() {
         client.run("RESET store.inference_size").await;
         assert_eq!(client.all("`t.json`").await.len(), 1501);
     }
+    client.run("SET store.inference_size = '1kB'").await;
+    let error = client.fails("SELECT late FROM `t.json`", "42703", "late").await;
+    assert!(error.detail().unwrap().contains("store.inference_size"));
 }
 
 #[tokio::test]

@@ -31,6 +31,7 @@ async fn variants_read_like_the_clean_file() {
         CLEAN.replace("id,name,price,day", "\u{feff} id ,name , price,day"),
         german.to_owned(),
         format!("sep=;\r\n{german}"),
+        format!("sep=;;;;\r\n{german}\x1a"),
         format!("\u{feff}sep=:\n{}", CLEAN.replace(',', ":")),
         format!("Sales report\n\n{CLEAN}"),
         format!("Sales report,,,\nFirst quarter,,,\n,,,\n{CLEAN},,,\n,,,\n"),
@@ -70,7 +71,7 @@ async fn variants_read_like_the_clean_file() {
     // Each file of a folder has its own way.
     assert_eq!(
         client.rows("SELECT count(*), sum(price), count(DISTINCT day) FROM `*.CSV`").await,
-        ["63|25940.25|3"]
+        ["66|27175.50|3"]
     );
 }
 

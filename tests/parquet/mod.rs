@@ -117,6 +117,16 @@ async fn files_merge_by_column_name_in_any_case() {
 }
 
 #[tokio::test]
+async fn columns_that_differ_only_in_case_stay_apart() {
+    let numbers = |count| Int64Array::from_iter_values(0..count);
+    let (server, client) = serving(&[]).await;
+    server.write("d/1.parquet", file([column("x", numbers(1)), column("X", numbers(1))]));
+    server.write("d/2.parquet", file([column("x", numbers(30))]));
+    assert_eq!(client.rows("SELECT count(x), count(`X`) FROM d").await, ["31|1"]);
+    assert_eq!(client.rows("SELECT count(*) FROM d WHERE `X` IS NULL").await, ["30"]);
+}
+
+#[tokio::test]
 async fn scales_widths_and_members_merge_and_filters_still_apply() {
     let decimals = |value: i128, precision, scale| {
         Decimal128Array::from(vec![value]).with_precision_and_scale(precision, scale).unwrap()

@@ -106,6 +106,15 @@ impl Window {
         Ok(())
     }
 
+    /// Makes a line end of the Ctrl-Z with which DOS programs end a file.
+    pub fn blank_end_mark(&mut self) {
+        if let ([.., mark @ 0x1a, _], true) =
+            (&mut self.buffer[self.start..self.end], self.finished)
+        {
+            *mark = b'\n';
+        }
+    }
+
     /// Steps over a byte order mark, if the window is at the start of the content.
     pub fn skip_byte_order_mark(&mut self) -> Result<()> {
         while self.offset == 0 && self.bytes().len() < BYTE_ORDER_MARK.len() && !self.finished {

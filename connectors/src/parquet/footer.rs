@@ -1,5 +1,6 @@
 //! Footers, and the one schema that the files of a table merge into.
 
+use std::collections::HashSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
@@ -145,7 +146,7 @@ pub fn merge_types(a: &DataType, b: &DataType) -> DataType {
 /// The columns of all files, matched by name in any case.
 pub fn describe(
     storage: &Storage,
-    files: &[&mut TableFile],
+    files: &mut [&mut TableFile],
     activity: &Activity,
 ) -> Result<Columns> {
     let mut columns = Columns::default();
@@ -171,6 +172,18 @@ pub fn describe(
             check_column_count(columns.types.len(), &file.path)?;
         }
         previous = Some(footer);
+    }
+    let spellings: HashSet<_> = columns.types.keys().map(|name| name.to_lowercase()).collect();
+    if spellings.len() < columns.types.len() {
+        for file in files {
+            let footer = Footer::load(storage, &file.file)?;
+            let is_another = |name: &&String| {
+                footer
+                    .find(name)
+                    .is_some_and(|(_, own)| own != *name && columns.types.contains_key(own))
+            };
+            file.lacks = columns.types.keys().filter(is_another).cloned().collect();
+        }
     }
     Ok(columns)
 }

@@ -36,7 +36,9 @@ pub fn read(
 ) -> Result<Chunks> {
     let (file, metadata) = (reader.file().clone(), Arc::clone(footer.decoder.metadata()));
     let position = |source: &Source| match source {
-        Source::Field(name) => footer.find(name).map(|(position, _)| position),
+        Source::Field(name) if !request.lacks.contains(name) => {
+            footer.find(name).map(|(position, _)| position)
+        }
         _ => None,
     };
     let positions: Vec<_> = request.columns.iter().map(|column| position(&column.source)).collect();

@@ -122,6 +122,8 @@ impl ScanSpec {
 pub(crate) struct Request {
     /// Only those that come from inside the file.
     pub columns: Vec<ScanColumn>,
+    /// See [`TableFile::lacks`].
+    pub lacks: Vec<String>,
     /// Whether the types come from a sample, so that values must be checked against them.
     pub sampled: bool,
     /// Whether these are all of the table's columns.

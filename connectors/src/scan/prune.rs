@@ -139,6 +139,7 @@ impl Pruner {
             groups.iter().map(|group| group.num_rows().unsigned_abs()),
         );
         self.keep(&rows, |column| match &column.source {
+            Source::Field(name) if file.lacks.contains(name) => None,
             Source::Field(name) => footer.bounds(groups, name, &column.data_type),
             _ => Bounds::of_files(&vec![file; groups.len()], &rows, column),
         })

@@ -227,6 +227,7 @@ impl Run {
         let columns = &finishers[morsel.file].columns;
         let request = Request {
             columns: columns.iter().filter(|column| column.source.is_content()).cloned().collect(),
+            lacks: file.lacks.clone(),
             sampled: spec.sampled,
             every_column: spec.every_column,
             block_size: spec.split_size as usize,
@@ -280,6 +281,7 @@ impl Run {
             let chunks = parquet::read(&reader()?, footer, group, None, request)?;
             return Ok(Some((chunks, footer.group_rows()[..group].iter().sum())));
         }
+        let pruner = pruner.filter(|_| request.lacks.is_empty());
         let selection = select(footer, group, spec.pick(morsel.file), pruner.as_deref());
         let all = footer.metadata().row_group(group).num_rows().max(0) as usize;
         let left = selection.as_ref().map_or(all, |selection| selection.row_count());

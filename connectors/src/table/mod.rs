@@ -96,6 +96,10 @@ pub struct TableFile {
     pub file: DataFile,
     pub format: Format,
     pub layout: TextLayout,
+    /// The table's columns that this Parquet file must not be thought to spell in another case,
+    /// since that spelling is a column too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lacks: Vec<String>,
     /// The folders between the table's root and the file.
     pub folders: Vec<String>,
     /// The manifest that lists the file, and its place there. It is only an aid to pruning,
@@ -210,6 +214,12 @@ impl Table {
     pub fn is_unchanged(&self, file: &TableFile) -> bool {
         let now = self.storage.root().join(&file.file.location).metadata();
         now.is_ok_and(|now| Identity::from(&now) == file.file.identity)
+    }
+
+    /// Whether there may be keys that are not among the columns.
+    pub fn is_sampled_json(&self) -> bool {
+        self.sampled
+            && self.files.first().is_some_and(|file| matches!(file.format, Format::Json(_)))
     }
 
     pub fn is_parquet(&self) -> bool {

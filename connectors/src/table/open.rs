@@ -218,7 +218,14 @@ impl Storage {
         if stored.is_none() && format != Format::Parquet {
             self.prepare_text(&mut file, reference.arguments.get("encoding"), options)?;
         }
-        Ok(Some(TableFile { file, format, layout: TextLayout::default(), folders, stored }))
+        Ok(Some(TableFile {
+            file,
+            format,
+            layout: TextLayout::default(),
+            lacks: Vec::new(),
+            folders,
+            stored,
+        }))
     }
 
     fn has_parquet_mark(&self, file: &DataFile) -> Result<bool> {
@@ -241,7 +248,7 @@ impl Storage {
             None => Some(Columns::default()),
             Some(Format::Text(_)) => text::describe(self, &mut foreign, sampling, activity)?,
             Some(Format::Json(_)) => Some(json::describe(self, &foreign, sampling, activity)?),
-            Some(Format::Parquet) => Some(parquet::describe(self, &foreign, activity)?),
+            Some(Format::Parquet) => Some(parquet::describe(self, &mut foreign, activity)?),
         };
         let mut previous = None;
         for file in stored {

@@ -40,16 +40,16 @@ impl Parting {
 /// Excel's way to name the delimiter, in a line of its own. Gives it, and the position after it.
 fn declared(reader: &FileReader, format: &TextFormat) -> Result<Option<(u8, u64)>> {
     let mut window = Window::new(reader, 0)?;
-    window.extend(16)?;
+    window.extend(256)?;
     window.skip_byte_order_mark()?;
-    Ok(match window.bytes() {
-        [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', delimiter, b'\r' | b'\n', ..]
-            if format.dialect.may_be_parted_by(*delimiter) =>
-        {
-            Some((*delimiter, window.offset() + 6))
-        }
-        _ => None,
-    })
+    let [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', delimiter, rest @ ..] = window.bytes() else {
+        return Ok(None);
+    };
+    // A spreadsheet that saves the file again pads this line like any other.
+    let padding = rest.iter().take_while(|byte| *byte == delimiter).count();
+    let is_whole = matches!(rest.get(padding), Some(b'\r' | b'\n'));
+    Ok((is_whole && format.dialect.may_be_parted_by(*delimiter))
+        .then(|| (*delimiter, window.offset() + 6 + padding as u64)))
 }
 
 /// How well a delimiter cuts the rows. Of two, the greater is the better.

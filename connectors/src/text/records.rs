@@ -7,7 +7,7 @@
 use kiri_common::{Error, Result, SqlState};
 use wide::u8x16;
 
-use crate::files::{Skips, Window};
+use crate::files::{Skips, Window, max_record_bytes};
 use crate::format::Dialect;
 
 /// The place of each field is kept, which costs more than an empty field itself.
@@ -141,6 +141,7 @@ impl Records {
         if !std::mem::take(&mut self.primed) {
             self.window.extend(self.block_size)?;
         }
+        self.window.blank_end_mark();
         let (window, dialect) = (&self.window, &self.dialect);
         let whole_lines =
             memchr::memrchr2(b'\n', dialect.terminator, window.bytes()).map_or(0, |last| last + 1);
@@ -155,7 +156,12 @@ impl Records {
         let stop = self.stop.saturating_sub(window.offset()).min(bytes.len() as u64) as usize;
         let masks = index(bytes, dialect);
         let (mut at, mut count, mut bounds) = (0, 0, Vec::new());
-        let (wanted, is_dump) = (wanted.min(MAX_FIELDS), dialect.is_dump());
+        let (wanted, is_dump, is_tolerant) =
+            (wanted.min(MAX_FIELDS), dialect.is_dump(), self.skipped.is_some());
+        let may_yet_close = |at: usize| {
+            let gives_up = is_tolerant && window.bytes().len() - at > max_record_bytes();
+            !window.is_finished() && invalid.is_none() && !gives_up
+        };
         while at < stop && count < limit {
             if dialect.ends_line(bytes[at]) {
                 at += 1;
@@ -186,7 +192,7 @@ impl Records {
                     }
                     at = end + 1;
                 }
-                Err(Trouble::Unclosed(_)) if !window.is_finished() && invalid.is_none() => break,
+                Err(Trouble::Unclosed(_)) if may_yet_close(at) => break,
                 Err(_) if let Some(skipped) = &mut self.skipped => {
                     skipped.add(at);
                     at = dialect.next_line(bytes, at).unwrap_or(bytes.len());

@@ -176,6 +176,8 @@ pub struct Binder<'a> {
     views: Vec<String>,
     catalog: OnceCell<Arc<Catalog>>,
     depth: usize,
+    /// Whether some table may have keys that were not found.
+    has_sampled_json: bool,
 }
 
 impl<'a> Binder<'a> {
@@ -191,11 +193,12 @@ impl<'a> Binder<'a> {
             views: Vec::new(),
             catalog: OnceCell::new(),
             depth: 0,
+            has_sampled_json: false,
         })
     }
 
     pub fn bind(&mut self, query: &ast::Query) -> Result<Bound> {
-        let relation = self.query(query, false)?;
+        let relation = self.query(query, false).map_err(|error| self.blame_sample(error))?;
         self.finish(relation)
     }
 

@@ -218,7 +218,19 @@ impl Binder<'_> {
         Ok((plan, columns))
     }
 
+    /// A key that is unknown may lie past the part of its table that was looked at.
+    pub(super) fn blame_sample(&self, error: Error) -> Error {
+        if !self.has_sampled_json || error.state() != SqlState::UNDEFINED_COLUMN {
+            return error;
+        }
+        error.detail(
+            "The keys of a JSON table were found in a sample of it. \
+             To look at all of it, SET `store.inference_size` above its size.",
+        )
+    }
+
     pub(super) fn scan(&mut self, table: Arc<Table>) -> Result<Relation> {
+        self.has_sampled_json |= table.is_sampled_json();
         let columns = table.columns.iter().map(|column| ScanColumn {
             name: self.fresh_name(&column.name),
             data_type: column.data_type.clone(),
