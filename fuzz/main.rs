@@ -5,6 +5,7 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 mod files;
+mod mutate;
 mod statements;
 
 use std::sync::{Arc, LazyLock};
@@ -26,3 +27,14 @@ static TARGET: LazyLock<fn(&[u8])> =
     });
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| TARGET(input));
+
+libfuzzer_sys::fuzz_mutator!(|input: &mut [u8], size: usize, most: usize, seed: u32| {
+    let changed = (!seed.is_multiple_of(4)).then(|| mutate::json(&input[..size], seed)).flatten();
+    match changed.filter(|changed| changed.len() <= most) {
+        Some(changed) => {
+            input[..changed.len()].copy_from_slice(&changed);
+            changed.len()
+        }
+        None => libfuzzer_sys::fuzzer_mutate(input, size, most),
+    }
+});
