@@ -105,7 +105,10 @@ pub fn manifest(input: &[u8]) {
     });
     std::fs::write(&*LATEST, input).unwrap();
     _ = in_statement(async |context| {
-        let bound = bind("SELECT * FROM stored WHERE n > 2 AND k <> 'b'", context)?.unwrap();
+        // The join is there to have the table's statistics used.
+        let sql =
+            "SELECT * FROM stored JOIN (VALUES (0.5)) v(d) USING (d) WHERE n > 2 AND k <> 'b'";
+        let bound = bind(sql, context)?.unwrap();
         let planned = kiri_planner::plan(&bound, None, context).await?;
         Ok(collect(Arc::clone(&planned.physical), Arc::clone(&planned.task)).await?)
     });

@@ -366,9 +366,12 @@ async fn a_newer_or_damaged_table_is_refused() {
     let path = server.root().join("t").join(MANIFEST);
     let manifest = fs::read_to_string(&path).unwrap();
     let mut newer: serde_json::Value = serde_json::from_str(&manifest).unwrap();
+    let mut endless = newer.clone();
+    endless["files"][0]["rows"] = u64::MAX.into();
     newer["version"] = 99.into();
     for (contents, code, words) in [
         (newer.to_string(), "0A000", "newer release"),
+        (endless.to_string(), "XX001", "out of range"),
         (manifest[..20].to_owned(), "XX001", "is damaged"),
         (manifest.replace("0_0_0.parquet", "../other.parquet"), "XX001", "is damaged"),
     ] {

@@ -199,8 +199,21 @@ impl Manifest {
             {
                 damaged("a partition key is not a column".into())
             }
+            None if !manifest.has_sane_counts() => damaged("a count is out of range".into()),
             None => Ok(manifest),
         }
+    }
+
+    /// Whether its counts can be added up and counted on from without overflow.
+    fn has_sane_counts(&self) -> bool {
+        let is_sane = |file: &Arc<StoredFile>| {
+            let matches = file.bits.iter().flat_map(|bits| bits.matches.iter().flatten());
+            matches.chain([&file.rows]).all(|rows| rows >> Source::ROW_BITS == 0)
+                && file.bytes < 1 << 50
+        };
+        self.files.iter().all(is_sane)
+            && self.described_rows.max(self.next_file) < 1 << 62
+            && self.next_column < u32::MAX
     }
 
     pub fn rows(&self) -> u64 {
