@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::RecordBatch;
-use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::physical_plan::collect;
 use kiri_common::{Error, Result};
 use kiri_connectors::Writes;
@@ -43,8 +42,7 @@ impl kiri_planner::live::Server for NoServer {
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
 static CONTEXT: LazyLock<Context> = LazyLock::new(|| {
-    let pool = kiri_exec::memory_pool(64 << 20);
-    let runtime = RuntimeEnvBuilder::new().with_memory_pool(pool).build_arc().unwrap();
+    let runtime = kiri_exec::runtime(64 << 20).unwrap();
     Context {
         cluster: None,
         storage: Arc::clone(&STORAGE),

@@ -37,6 +37,10 @@ async fn generated_sql_runs_up_to_the_limits() {
             "124750",
         ),
         (nested(200), "1"),
+        (
+            format!("SELECT max(length({})) {from}", joined(500, " || ", |_| "n::text".into())),
+            "1000",
+        ),
     ] {
         assert_eq!(client.rows(&sql).await, [answer]);
     }
@@ -53,25 +57,50 @@ async fn a_file_of_too_many_columns_is_refused() {
 }
 
 #[tokio::test]
-async fn text_that_would_not_fit_in_memory_is_not_made() {
+async fn a_statement_may_be_as_long_as_memory_allows() {
+    let server = Server::start_with(&["--memory-limit", "256MB"]);
+    let client = server.connect().await;
+    let of_length = |bytes| format!("SELECT length('{}')", "a".repeat(bytes));
+    assert_eq!(client.rows(&of_length(1_900_000)).await, ["1900000"]);
+    client.fails(&of_length(2_200_000), "54000", "statement is too long").await;
+    let rows = format!("VALUES {}(1)", "(1),".repeat(70_000));
+    client.fails(&rows, "54000", "statement is too long").await;
+}
+
+#[tokio::test]
+async fn a_short_statement_that_stands_for_a_huge_one_is_refused() {
     let server = Server::start_with(&["--memory-limit", "64MB"]);
     let client = server.connect().await;
-    for call in [
-        "repeat('ab', 1000000000)",
-        "repeat('ab', n * 1000)",
-        "lpad('a', 2000000000)",
-        "rpad('a', n * 1000, 'b')",
-    ] {
-        client
-            .fails(
-                &format!("SELECT max(length({call})) FROM generate_series(1, 5000) g(n)"),
-                "53200",
-                "out of memory",
-            )
-            .await;
+    let chain = |link: &str, length: usize| {
+        let link = |n| format!(", t{} AS ({})", n + 1, link.replace('@', &format!("t{n}")));
+        let links: String = (0..length).map(link).collect();
+        format!(
+            "WITH t0 AS (SELECT n FROM generate_series(1, 2) g(n)){links} SELECT n FROM t{length} WHERE n > 20"
+        )
+    };
+    assert_eq!(client.rows(&chain("SELECT n + n AS n FROM @", 4)).await, ["32"]);
+    let doubling =
+        format!("SELECT n FROM @ WHERE n IN ({}1) UNION ALL SELECT n FROM @", "1,".repeat(500));
+    for link in ["SELECT n + n AS n FROM @", &doubling] {
+        client.fails(&chain(link, 40), "54001", "too complex").await;
     }
-    let sql = "SELECT length(repeat('神', 1000000)), repeat('a', -1), repeat(NULL, 2), repeat('a', NULL), lpad('a', -1), rpad('a', 3, 'b')";
-    assert_eq!(client.rows(sql).await, ["1000000||NULL|NULL||abb"]);
+}
+
+#[tokio::test]
+async fn a_panic_fails_one_statement() {
+    const WRITE: &str = "CREATE TABLE IF NOT EXISTS t AS SELECT n FROM generate_series(1, 10) g(n)";
+    // The steps of a write lie in its operators, and in the commit that follows them.
+    for step in 1.. {
+        let (root, fault) = (tempfile::tempdir().unwrap(), format!("panic:{step}"));
+        let server = Server::start_in(root.into(), &[], &[("KIRI_FAULT", &fault)]);
+        let (client, other) = (server.connect().await, server.connect().await);
+        other.run("BEGIN; DECLARE c CURSOR FOR SELECT n FROM generate_series(1, 99999) g(n)").await;
+        let Err(error) = client.simple_query(WRITE).await else { return assert!(step > 2) };
+        assert_eq!(error.code().map(|code| code.code()), Some("XX000"), "step {step}: {error:?}");
+        assert_eq!(other.rows("MOVE 50000 c; FETCH 1 c").await, ["50001"]);
+        client.run(WRITE).await;
+        assert_eq!(client.rows("SELECT sum(n) FROM t").await, ["55"]);
+    }
 }
 
 #[tokio::test]

@@ -19,6 +19,7 @@ mod planner;
 mod protocol;
 mod sessions;
 mod slt;
+mod spill;
 mod stored;
 mod support;
 mod text;

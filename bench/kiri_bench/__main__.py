@@ -8,7 +8,18 @@ from pathlib import Path
 
 import psycopg
 
-from kiri_bench import catalog, cluster, hbase, joins, layouts, people, profiles, wire
+from kiri_bench import (
+    catalog,
+    cluster,
+    hbase,
+    joins,
+    layouts,
+    memory,
+    people,
+    profiles,
+    soak,
+    wire,
+)
 from kiri_bench.build import build_kiri
 from kiri_bench.report import Report
 from kiri_bench.settings import BENCH, BenchError, Settings
@@ -26,6 +37,8 @@ SUITES: dict[str, Callable[[Settings, Report, argparse.Namespace], None]] = {
     "layouts": lambda settings, report, given: layouts.run(
         settings, report, given.rows or 20_000_000
     ),
+    "memory": lambda settings, report, given: memory.run(settings, report, given.scale),
+    "soak": lambda settings, report, given: soak.run(settings, report, given.seconds),
     "wire": lambda settings, report, given: wire.run(settings, report, given.rows or 1_000_000),
 }
 
@@ -56,7 +69,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--runs", type=positive, default=5, help="timed runs of each statement (default: 5)")
     add("--seed", type=positive, default=1, help="seeds whatever is random (default: 1)")
     add("--rows", type=positive, help="rows of data (default: the number in the suite's targets)")
-    add("--scale", type=float, default=1, help="the TPC-H scale factor (default: 1)")
+    add("--scale", type=float, default=1, help="of TPC-H, or of the memory suite (default: 1)")
+    add("--seconds", type=positive, default=600, help="how long the soak lasts (default: 600)")
     arguments = parser.parse_args()
     if not arguments.scale > 0:
         parser.error("argument --scale: must be above 0")

@@ -54,7 +54,15 @@ def alternate(contenders: Sequence[Callable[[], Run]], runs: int) -> list[Series
 
 
 def peak_resident_bytes(pid: int) -> int:
-    found = re.search(r"^VmHWM:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text(), re.MULTILINE)
+    return _status_bytes(pid, "VmHWM")
+
+
+def resident_bytes(pid: int) -> int:
+    return _status_bytes(pid, "VmRSS")
+
+
+def _status_bytes(pid: int, name: str) -> int:
+    found = re.search(rf"^{name}:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text(), re.M)
     if not found:
         raise BenchError(f"process {pid} has exited")
     return int(found[1]) * 1024

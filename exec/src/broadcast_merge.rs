@@ -7,23 +7,23 @@
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use arrow::array::RecordBatch;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::{DataFusionError, Result};
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, OrderingRequirements, PhysicalExprRef};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::joins::SortMergeJoinExec;
-use datafusion::physical_plan::metrics::MetricsSet;
+use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricsSet};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, Distribution, ExecutionPlan, ExecutionPlanProperties,
     InputDistributionRequirements, Partitioning, PlanProperties,
 };
 use futures::future::{BoxFuture, Shared};
-use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
+use futures::{FutureExt, TryFutureExt};
 use kiri_common::Error;
+
+use crate::spill::{Spool, Work};
 
 type Plan = Arc<dyn ExecutionPlan>;
 type Visit<'a> = &'a mut dyn FnMut(&PhysicalExprRef) -> Result<TreeNodeRecursion>;
@@ -54,6 +54,7 @@ impl BroadcastMergeJoinExec {
             properties: properties(&*inner, partitions),
             input: Arc::clone(&inner),
             rows: OnceLock::new(),
+            metrics: Default::default(),
         });
         let (on, sorts) = (like.on().to_vec(), like.sort_options().to_vec());
         let merge = SortMergeJoinExec::try_new(
@@ -110,7 +111,9 @@ impl ExecutionPlan for BroadcastMergeJoinExec {
     }
 
     fn metrics(&self) -> Option<MetricsSet> {
-        self.merge.metrics()
+        let mut all = self.merge.metrics()?;
+        self.merge.left().metrics()?.iter().for_each(|spilled| all.push(Arc::clone(spilled)));
+        Some(all)
     }
 
     fn execute(
@@ -122,7 +125,7 @@ impl ExecutionPlan for BroadcastMergeJoinExec {
     }
 }
 
-type Collected = Result<Arc<(Vec<RecordBatch>, MemoryReservation)>, Arc<DataFusionError>>;
+type Collected = Result<Arc<Spool>, Arc<DataFusionError>>;
 
 /// Runs its one input partition once, and gives all of its rows to every partition.
 #[derive(Debug)]
@@ -130,6 +133,7 @@ struct Replay {
     input: Plan,
     properties: Arc<PlanProperties>,
     rows: OnceLock<Shared<BoxFuture<'static, Collected>>>,
+    metrics: ExecutionPlanMetricsSet,
 }
 
 impl DisplayAs for Replay {
@@ -151,6 +155,10 @@ impl ExecutionPlan for Replay {
         Vec::new()
     }
 
+    fn metrics(&self) -> Option<MetricsSet> {
+        Some(self.metrics.clone_inner())
+    }
+
     fn apply_expressions(&self, _: Visit) -> Result<TreeNodeRecursion> {
         Ok(TreeNodeRecursion::Continue)
     }
@@ -159,21 +167,19 @@ impl ExecutionPlan for Replay {
         Ok(self)
     }
 
-    fn execute(&self, _: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let input = Arc::clone(&self.input);
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        let work = Work::new("BroadcastMergeJoin", partition, context, &self.metrics);
+        let (input, own) = (Arc::clone(&self.input), work.clone());
         let collect = async move {
-            let reservation =
-                MemoryConsumer::new("BroadcastMergeJoin").register(context.memory_pool());
-            let (mut stream, mut batches) = (input.execute(0, context)?, Vec::new());
-            while let Some(batch) = stream.try_next().await? {
-                reservation.try_grow(batch.get_array_memory_size())?;
-                batches.push(batch);
-            }
-            Ok(Arc::new((batches, reservation)))
+            Spool::of(input.execute(0, Arc::clone(&own.context))?, &own).await.map(Arc::new)
         };
         let rows = self.rows.get_or_init(|| collect.map_err(Arc::new).boxed().shared()).clone();
         let batches = rows
-            .map_ok(|rows| futures::stream::iter(rows.0.clone()).map(Ok))
+            .map_ok(move |rows| rows.read(&work))
             .map_err(DataFusionError::Shared)
             .try_flatten_stream();
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))

@@ -14,10 +14,8 @@ use crate::calendar::{self, Interval, MICROS_PER_DAY, Zone};
 use crate::kernel::{
     self, from_arrow_interval, out_of_range, primitive, to_arrow_interval, wrong_type,
 };
+use crate::room::Meter;
 use crate::types::{Family, INTERVAL, TIME};
-
-/// A series is made whole, and a slip in its step must not take all the memory.
-const MAX_SERIES: usize = 10_000_000;
 
 pub fn make_time(hours: &ArrayRef, minutes: &ArrayRef, seconds: &ArrayRef) -> Result<ArrayRef> {
     let (h, m) = (primitive::<Int32Type>(hours)?, primitive::<Int32Type>(minutes)?);
@@ -82,6 +80,7 @@ pub fn series(args: [&ArrayRef; 3], returns: &DataType, zone: Zone) -> Result<Ar
     let given: NullBuffer =
         (0..starts.len()).map(|row| args.iter().all(|arg| arg.is_valid(row))).collect();
     let (mut values, mut lengths) = (Vec::new(), vec![0; starts.len()]);
+    let mut meter = Meter::new(&[]);
     for row in given.valid_indices() {
         let (mut next, stop) = (starts.value(row), stops.value(row));
         let step: Interval = from_arrow_interval(steps.value(row));
@@ -92,10 +91,7 @@ pub fn series(args: [&ArrayRef; 3], returns: &DataType, zone: Zone) -> Result<Ar
             ));
         }
         while if step.span() > 0 { next <= stop } else { next >= stop } {
-            if values.len() == MAX_SERIES {
-                let message = format!("series has more than {MAX_SERIES} values");
-                return Err(Error::new(SqlState::PROGRAM_LIMIT_EXCEEDED, message));
-            }
+            meter.add(size_of_val(&next))?;
             values.push(next);
             lengths[row] += 1;
             next = calendar::add_interval_tz(next, step, zone)?;

@@ -17,6 +17,8 @@ use datafusion::logical_expr::{
 use kiri_common::{Error, Result, SqlState};
 
 use crate::kernel::wrong_type;
+use crate::room::{Meter, SMALL_BYTES};
+use crate::weight::Weigh;
 use crate::{
     Settings, arithmetic, arrays, bytes, cast, datetime, datetime_parts, json, json_text, math,
     nested, quoting, regexp, strings,
@@ -217,6 +219,29 @@ impl Builtin {
         if result.data_type() == returns { Ok(result) } else { Err(wrong_type(returns)) }
     }
 
+    /// A constant is repeated for each row, so with a large one the rows go a few at a time.
+    fn apply_to(&self, args: &[ColumnarValue], rows: usize) -> DataFusionResult<ArrayRef> {
+        let weight = |arg: &ColumnarValue| match arg {
+            ColumnarValue::Scalar(value) => Weigh::Copied.scalar(value),
+            ColumnarValue::Array(_) => 0,
+        };
+        let step = (SMALL_BYTES / args.iter().map(weight).sum::<usize>().max(1)).max(1);
+        if step >= rows {
+            return Ok(self.apply(&ColumnarValue::values_to_arrays(args)?)?);
+        }
+        let (mut results, mut meter) = (Vec::new(), Meter::new(&[]));
+        for start in (0..rows).step_by(step) {
+            let part = |arg: &ColumnarValue| match arg {
+                ColumnarValue::Array(array) => array.slice(start, step.min(rows - start)).into(),
+                constant => constant.clone(),
+            };
+            let part: Vec<_> = args.iter().map(part).collect();
+            let result = results.push_mut(self.apply(&ColumnarValue::values_to_arrays(&part)?)?);
+            meter.add(Weigh::Whole.array(result))?;
+        }
+        Ok(concat(&results.iter().map(AsRef::as_ref).collect::<Vec<_>>())?)
+    }
+
     /// A call down to `levels` of nested calls. DataFusion asks for the name of every part of an
     /// expression again and again, which for a long sum would take minutes if names were whole.
     /// Only a column needs a name of its own, and the binder gives it one.
@@ -287,7 +312,7 @@ impl ScalarUDFImpl for Builtin {
         if call.number_rows == 0 {
             return Ok(ColumnarValue::Array(new_empty_array(&self.returns)));
         }
-        let result = self.apply(&ColumnarValue::values_to_arrays(&call.args)?)?;
+        let result = self.apply_to(&call.args, if constant { 1 } else { call.number_rows })?;
         Ok(if constant {
             ColumnarValue::Scalar(ScalarValue::try_from_array(&result, 0)?)
         } else {

@@ -10,6 +10,7 @@ use serde_json::value::RawValue;
 
 use crate::kernel::{primitive, strings, text_rows};
 use crate::nested::{items, lists};
+use crate::room::Meter;
 
 fn invalid(error: serde_json::Error) -> Error {
     Error::new(SqlState::INVALID_TEXT_REPRESENTATION, "invalid input syntax for type json")
@@ -109,8 +110,10 @@ pub fn length(values: &ArrayRef) -> Result<ArrayRef> {
 /// The elements of JSON arrays, as arrays of `json`.
 pub fn elements(values: &ArrayRef) -> Result<ArrayRef> {
     let mut lists = ListBuilder::new(StringViewBuilder::new());
+    let mut meter = Meter::new(&[values]);
     for json in strings(values)? {
         let all = json.map(array).transpose()?;
+        all.iter().flatten().try_for_each(|own| meter.add_item(own.get()))?;
         lists.append_option(all.map(|all| all.into_iter().map(|own| Some(own.get()))));
     }
     Ok(Arc::new(lists.finish()))

@@ -10,6 +10,7 @@ use arrow::datatypes::{ArrowPrimitiveType, DataType, IntervalMonthDayNano};
 use kiri_common::{Error, Result, SqlState};
 
 use crate::calendar::Interval;
+use crate::room::Meter;
 use crate::types::type_name;
 
 pub fn wrong_type(data_type: &DataType) -> Error {
@@ -105,13 +106,14 @@ pub fn text_rows(
     let nulls = any_null(args);
     let len = args.first().map_or(0, |arg| arg.len());
     let mut builder = StringViewBuilder::with_capacity(len);
-    let mut text = String::new();
+    let (mut text, mut meter) = (String::new(), Meter::new(args));
     for row in 0..len {
         if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
             builder.append_null();
         } else {
             text.clear();
             op(row, &mut text)?;
+            meter.add(text.len())?;
             builder.try_append_value(&text)?;
         }
     }

@@ -5,6 +5,7 @@
 //! It calls a [`Function`] instead, which follows PostgreSQL.
 
 mod arithmetic;
+mod array_agg;
 mod arrays;
 mod broadcast_merge;
 pub mod bytes;
@@ -29,9 +30,12 @@ pub mod profile;
 pub mod quoting;
 mod receiver;
 mod regexp;
+mod room;
 mod row_function;
 mod settings;
+mod sized;
 mod sliding;
+mod spill;
 pub mod stock;
 mod strings;
 mod term;
@@ -39,6 +43,7 @@ pub mod text;
 mod type_spec;
 pub mod types;
 mod watched;
+mod weight;
 
 pub use broadcast_merge::BroadcastMergeJoinExec;
 pub use cast::{cast, cast_scalar, numeric_literal};
@@ -48,11 +53,13 @@ pub use interrupt::{
     Checkpoint, activity_of, is_interruptible, make_interruptible, sleep, unguarded,
 };
 pub use lenient::{Lenient, conjunction_mask, make_lenient};
-pub use memory::{may_overdraw, memory_limit, memory_pool};
+pub use memory::{memory_limit, runtime};
 pub use receiver::{BYTES_RECEIVED, ReceiverExec, Route};
+pub use room::with_small_constants;
 pub use row_function::RowFunction;
 pub use settings::Settings;
 pub use sliding::sliding;
+pub use spill::{keeps_window_filter, make_spillable};
 pub use term::Term;
 pub use type_spec::{TypeSpec, serde_type};
 pub use watched::watched;

@@ -1,61 +1,98 @@
 //! The memory pool that all statements share.
+//!
+//! An operator that can spill may hold as much as it leaves free. One alone thus takes half of the
+//! pool and three take a quarter each, those that hold little cost the others little, and there
+//! is room for whoever comes next.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
-use datafusion::error::Result;
+use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::disk_manager::DiskManagerBuilder;
 use datafusion::execution::memory_pool::{
-    FairSpillPool, MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation,
+    MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation,
 };
-use kiri_common::{Error, SqlState};
+use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use kiri_common::Error;
+use parking_lot::Mutex;
 
-/// A pool of `limit` bytes. Operators that can spill share fairly what the others leave.
-pub fn memory_pool(limit: usize) -> Arc<dyn MemoryPool> {
-    LIMIT.store(limit, Ordering::Relaxed);
-    Arc::new(Pool(FairSpillPool::new(limit)))
-}
+use crate::spill::ScratchFiles;
 
 /// The size of the process's pool, for functions, which cannot reach the pool itself.
 static LIMIT: AtomicUsize = AtomicUsize::new(usize::MAX);
 
-/// What the statements of this process may hold together.
+/// What any operator gets, unless the whole pool is hardly more.
+const LEAST_BYTES: usize = 2 << 20;
+
+/// What plans run in: a pool of `limit` bytes, and spill files that cannot outlive the process.
+pub fn runtime(limit: usize) -> Result<Arc<RuntimeEnv>> {
+    LIMIT.store(limit, Relaxed);
+    let disk = DiskManagerBuilder::default().with_temp_file_factory(Arc::new(ScratchFiles));
+    RuntimeEnvBuilder::new()
+        .with_memory_pool(Arc::new(Pool {
+            limit,
+            used: AtomicUsize::new(0),
+            needs: Mutex::default(),
+        }))
+        .with_disk_manager_builder(disk)
+        .build_arc()
+}
+
+/// The memory limit of the process, in bytes.
 pub fn memory_limit() -> usize {
-    LIMIT.load(Ordering::Relaxed)
-}
-
-/// Fails unless there can be room for a function's result of so many `bytes`.
-pub(crate) fn check_room(bytes: u64) -> kiri_common::Result<()> {
-    // Arrow counts the bytes of a text in 32 bits.
-    let most = (LIMIT.load(Ordering::Relaxed) / 4).min(1 << 30) as u64;
-    if bytes <= most {
-        return Ok(());
-    }
-    Err(Error::new(SqlState::OUT_OF_MEMORY, "out of memory").detail(format!(
-        "A function would make {bytes} bytes of text at once, and may make {most}."
-    )))
-}
-
-/// Whether `reservation` may have `additional` bytes of a `pool` that has refused them. A sort
-/// spills when memory is full, and must merge what it holds to do so. The keys for that merge may
-/// overdraw the pool by half, since they are what lets the rest go.
-pub fn may_overdraw(
-    pool: &dyn MemoryPool,
-    reservation: &MemoryReservation,
-    additional: usize,
-) -> bool {
-    let MemoryLimit::Finite(limit) = pool.memory_limit() else { return false };
-    reservation.consumer().name().starts_with("ExternalSorterMerge")
-        && reservation.size() == 0
-        && pool.reserved().saturating_add(additional) <= limit.saturating_add(limit / 2)
+    LIMIT.load(Relaxed)
 }
 
 #[derive(Debug)]
-struct Pool(FairSpillPool);
+struct Pool {
+    limit: usize,
+    used: AtomicUsize,
+    /// By consumer: what [`Self::need_of`] has given.
+    needs: Mutex<HashMap<usize, usize>>,
+}
+
+impl Pool {
+    /// What an operator that spills cannot work without. It asks for one batch when it holds
+    /// nothing, and an aggregate fails unless it can then merge two runs into a third.
+    fn need_of(&self, reservation: &MemoryReservation, additional: usize) -> usize {
+        if !reservation.consumer().can_spill() {
+            return 0;
+        }
+        let mut needs = self.needs.lock();
+        let need = needs.entry(reservation.consumer().id()).or_default();
+        if reservation.size() == 0 {
+            *need = additional.saturating_mul(3).clamp(*need, self.limit / 2);
+        }
+        *need
+    }
+
+    /// Whether `consumer` may come to hold `own` bytes, and all of them together `all`.
+    fn admits(&self, consumer: &MemoryConsumer, need: usize, own: usize, all: usize) -> bool {
+        let (name, limit) = (consumer.name(), self.limit);
+        // A merge holds a batch of each input, and can do nothing about that.
+        let is_merge = name.starts_with("SortPreservingMerge") || name.contains("[Merge");
+        let least = (limit / 128).max((limit / 4).min(LEAST_BYTES)).max(need.min(limit / 8));
+        if is_merge || own <= least {
+            true
+        } else if own <= need.max(limit / 32) {
+            all <= limit.saturating_add(limit / 4)
+        } else if consumer.can_spill() {
+            all.saturating_add(own) <= limit
+        } else if name.starts_with("AggregateStream") {
+            // Its state becomes one value, which is copied several times on its way out.
+            own <= limit / 4 && all <= limit
+        } else {
+            all <= limit
+        }
+    }
+}
 
 impl fmt::Display for Pool {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
+        write!(f, "{} of {} bytes are in use", self.reserved(), self.limit)
     }
 }
 
@@ -64,40 +101,41 @@ impl MemoryPool for Pool {
         "kiri"
     }
 
-    fn register(&self, consumer: &MemoryConsumer) {
-        self.0.register(consumer);
-    }
-
     fn unregister(&self, consumer: &MemoryConsumer) {
-        self.0.unregister(consumer);
+        self.needs.lock().remove(&consumer.id());
     }
 
-    fn grow(&self, reservation: &MemoryReservation, additional: usize) {
-        self.0.grow(reservation, additional);
+    fn grow(&self, _: &MemoryReservation, additional: usize) {
+        self.used.fetch_add(additional, Relaxed);
     }
 
-    fn shrink(&self, reservation: &MemoryReservation, shrink: usize) {
-        self.0.shrink(reservation, shrink);
+    fn shrink(&self, _: &MemoryReservation, shrink: usize) {
+        self.used.fetch_sub(shrink, Relaxed);
     }
 
     fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> Result<()> {
-        self.0.try_grow(reservation, additional).or_else(|refusal| {
-            if may_overdraw(self, reservation, additional) {
-                self.0.grow(reservation, additional);
-                return Ok(());
-            }
-            // On `ResourcesExhausted` the nested loop join falls back to a spilling path that
-            // gives wrong rows for outer and semi joins. Any other kind of error just fails.
-            let must_fail = reservation.consumer().name().starts_with("NestedLoopJoin");
-            Err(if must_fail { Error::from(refusal).into() } else { refusal })
-        })
+        let own = reservation.size().saturating_add(additional);
+        let need = self.need_of(reservation, additional);
+        let grown = |used: usize| {
+            used.checked_add(additional)
+                .filter(|all| self.admits(reservation.consumer(), need, own, *all))
+        };
+        if self.used.fetch_update(Relaxed, Relaxed, grown).is_ok() {
+            return Ok(());
+        }
+        let name = reservation.consumer().name();
+        let refusal =
+            DataFusionError::ResourcesExhausted(format!("{name} needs {own} bytes, and {self}."));
+        // On `ResourcesExhausted` the stock nested loop join falls back to a spilling path that
+        // gives wrong rows for outer and semi joins. Any other kind of error just fails.
+        Err(if name.starts_with("NestedLoopJoin") { Error::from(refusal).into() } else { refusal })
     }
 
     fn reserved(&self) -> usize {
-        self.0.reserved()
+        self.used.load(Relaxed)
     }
 
     fn memory_limit(&self) -> MemoryLimit {
-        self.0.memory_limit()
+        MemoryLimit::Finite(self.limit)
     }
 }

@@ -7,6 +7,7 @@ use arrow::array::{Array, ArrayRef, ListBuilder, StringViewBuilder};
 use kiri_common::{Error, Result, SqlState};
 
 use crate::kernel::{strings, text_rows};
+use crate::room::Meter;
 
 /// The words that a name cannot always be without quotes, by `pg_get_keywords`' categories.
 pub const KEYWORDS: [(&str, &str, &str); 3] = [
@@ -107,7 +108,7 @@ pub(crate) fn format(patterns: &ArrayRef, values: &[ArrayRef]) -> Result<ArrayRe
     let patterns = strings(patterns)?;
     let values = values.iter().map(|values| strings(values)).collect::<Result<Vec<_>>>()?;
     text_rows(&[patterns], |row, out| {
-        let (mut rest, mut position) = (patterns.value(row), 0);
+        let (mut rest, mut position, mut meter) = (patterns.value(row), 0, Meter::new(&[]));
         while let Some((before, after)) = rest.split_once('%') {
             out.push_str(before);
             let end = after.find(|next: char| !matches!(next, '0'..='9' | '$' | '-'));
@@ -146,6 +147,7 @@ pub(crate) fn format(patterns: &ArrayRef, values: &[ArrayRef]) -> Result<ArrayRe
                 }
             };
             let room = usize::from(width.unsigned_abs()).saturating_sub(text.chars().count());
+            meter.add(text.len() + room)?;
             let padding = " ".repeat(room);
             out.extend(if width < 0 { [&*text, &*padding] } else { [&*padding, &*text] });
         }

@@ -8,6 +8,7 @@ use regex::Captures;
 
 use crate::kernel::{self, Compiled, strings};
 use crate::nested::compile_regex;
+use crate::room::Meter;
 
 /// Rewrites each pattern, with its flags, in the syntax of the `regex` crate.
 pub fn translate(patterns: &ArrayRef, flags: &ArrayRef) -> Result<ArrayRef> {
@@ -59,17 +60,21 @@ pub fn translate(patterns: &ArrayRef, flags: &ArrayRef) -> Result<ArrayRef> {
 }
 
 /// Writes `replacement`, in which `\1` to `\9` are groups and `\&` is the whole match.
-fn expand(replacement: &str, groups: &Captures, out: &mut String) {
-    let group = |index| groups.get(index).map_or("", |found| found.as_str());
+fn expand(replacement: &str, groups: &Captures, out: &mut String, meter: &mut Meter) -> Result<()> {
     let mut chars = replacement.chars();
     while let Some(next) = chars.next() {
+        let mut group = |index| {
+            let text = groups.get(index).map_or("", |found| found.as_str());
+            meter.add(text.len()).map(|()| text)
+        };
         match (next == '\\').then(|| chars.next()).flatten() {
             None | Some('\\') => out.push(next),
-            Some('&') => out.push_str(group(0)),
-            Some(digit @ '1'..='9') => out.push_str(group(digit as usize - '0' as usize)),
+            Some('&') => out.push_str(group(0)?),
+            Some(digit @ '1'..='9') => out.push_str(group(digit as usize - '0' as usize)?),
             Some(other) => out.extend([next, other]),
         }
     }
+    meter.add(replacement.len())
 }
 
 /// `regexp_replace`, with translated patterns.
@@ -81,13 +86,14 @@ pub fn replace(
 ) -> Result<ArrayRef> {
     let mut pattern = Compiled::new(patterns, compile_regex)?;
     let (texts, replacements, flags) = (strings(texts)?, strings(replacements)?, strings(flags)?);
+    let mut meter = Meter::new(&[texts]);
     kernel::text_rows(&[texts, patterns, replacements, flags], |row, out| {
         let (text, mut copied) = (texts.value(row), 0);
         let most = if flags.value(row).contains('g') { usize::MAX } else { 1 };
         for groups in pattern.get(row)?.captures_iter(text).take(most) {
             let Some(whole) = groups.get(0) else { continue };
             out.push_str(&text[copied..whole.start()]);
-            expand(replacements.value(row), &groups, out);
+            expand(replacements.value(row), &groups, out, &mut meter)?;
             copied = whole.end();
         }
         out.push_str(&text[copied..]);
@@ -104,12 +110,14 @@ fn parts<'t>(groups: &Captures<'t>) -> impl Iterator<Item = Option<&'t str>> {
 /// `regexp_matches`: the parts of the first match, or with the flag `g`, of each.
 pub fn all_groups(texts: &ArrayRef, patterns: &ArrayRef, flags: &ArrayRef) -> Result<ArrayRef> {
     let (texts, mut pattern) = (strings(texts)?, Compiled::new(patterns, compile_regex)?);
+    let mut meter = Meter::new(&[texts]);
     let mut lists = ListBuilder::new(ListBuilder::new(StringViewBuilder::new()));
     for (row, (text, flags)) in texts.iter().zip(strings(flags)?).enumerate() {
         let given = text.zip(flags).filter(|_| patterns.is_valid(row));
         if let Some((text, flags)) = given {
             let most = if flags.contains('g') { usize::MAX } else { 1 };
             for groups in pattern.get(row)?.captures_iter(text).take(most) {
+                parts(&groups).try_for_each(|part| meter.add_item(part.unwrap_or_default()))?;
                 lists.values().append_value(parts(&groups));
             }
         }
@@ -134,6 +142,7 @@ pub fn groups(texts: &ArrayRef, patterns: &ArrayRef) -> Result<ArrayRef> {
 pub fn split(texts: &ArrayRef, patterns: &ArrayRef) -> Result<ArrayRef> {
     let (texts, mut pattern) = (strings(texts)?, Compiled::new(patterns, compile_regex)?);
     let mut lists = ListBuilder::new(StringViewBuilder::new());
+    let mut meter = Meter::new(&[texts]);
     for (row, text) in texts.iter().enumerate() {
         let Some(text) = text.filter(|_| patterns.is_valid(row)) else {
             lists.append_null();
@@ -142,6 +151,7 @@ pub fn split(texts: &ArrayRef, patterns: &ArrayRef) -> Result<ArrayRef> {
         let mut start = 0;
         for found in pattern.get(row)?.find_iter(text) {
             if found.end() > start && found.start() < text.len() {
+                meter.add_item(&text[start..found.start()])?;
                 lists.values().append_value(&text[start..found.start()]);
                 start = found.end();
             }

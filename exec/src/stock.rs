@@ -7,12 +7,14 @@ use datafusion::execution::SessionStateDefaults;
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
 use kiri_common::{Error, Result, SqlState};
 
+use crate::array_agg::counted;
+use crate::sized::{Concatenation, sized};
+
 macro_rules! registry {
-    ($scope:vis $lookup:ident, $udf:ty, $defaults:ident) => {
+    ($scope:vis $lookup:ident, $udf:ty, $all:expr) => {
         $scope fn $lookup(name: &str) -> Result<Arc<$udf>> {
             static BY_NAME: LazyLock<HashMap<String, Arc<$udf>>> = LazyLock::new(|| {
-                let all = SessionStateDefaults::$defaults();
-                all.into_iter().map(|udf| (udf.name().to_owned(), udf)).collect()
+                $all.into_iter().map(|udf| (udf.name().to_owned(), udf)).collect()
             });
             let missing = || {
                 Error::new(SqlState::UNDEFINED_FUNCTION, format!("function {name} does not exist"))
@@ -22,9 +24,19 @@ macro_rules! registry {
     };
 }
 
-registry!(pub scalar, ScalarUDF, default_scalar_functions);
-registry!(plain_aggregate, AggregateUDF, default_aggregate_functions);
-registry!(pub window, WindowUDF, default_window_functions);
+registry!(pub scalar, ScalarUDF, scalars());
+registry!(
+    plain_aggregate,
+    AggregateUDF,
+    SessionStateDefaults::default_aggregate_functions().into_iter().map(counted)
+);
+registry!(pub window, WindowUDF, SessionStateDefaults::default_window_functions());
+
+/// All that [`scalar`] finds. Those that can make large values check first that there is room.
+pub fn scalars() -> Vec<Arc<ScalarUDF>> {
+    let own = Arc::new(ScalarUDF::new_from_impl(Concatenation));
+    SessionStateDefaults::default_scalar_functions().into_iter().chain([own]).map(sized).collect()
+}
 
 pub fn aggregate(name: &str) -> Result<Arc<AggregateUDF>> {
     match name.strip_prefix(crate::sliding::PREFIX) {

@@ -6,7 +6,7 @@ use kiri_common::{Error, Result, SqlState};
 
 use crate::cast::blank_to_null;
 use crate::kernel::{self, primitive, strings};
-use crate::memory::check_room;
+use crate::room::check_room;
 use crate::types::TEXT;
 use crate::{Settings, cast, number_pattern};
 
@@ -30,11 +30,11 @@ pub fn clip(texts: &ArrayRef, lengths: &ArrayRef) -> Result<ArrayRef> {
 pub fn repeat(texts: &ArrayRef, counts: &ArrayRef) -> Result<ArrayRef> {
     let (values, times) = (strings(texts)?, primitive::<Int64Type>(counts)?);
     let size = |(text, times): (Option<&str>, Option<i64>)| {
-        Some((text?.len() as u64).saturating_mul(times?.max(0).unsigned_abs()))
+        Some(text?.len().saturating_mul(usize::try_from(times?).ok()?))
     };
-    check_room(values.iter().zip(times).filter_map(size).fold(0, u64::saturating_add))?;
+    check_room(values.iter().zip(times).filter_map(size).fold(0, usize::saturating_add))?;
     kernel::text_rows(&[texts, counts], |row, out| {
-        out.push_str(&values.value(row).repeat(times.value(row).max(0) as usize));
+        *out = values.value(row).repeat(times.value(row).max(0) as usize);
         Ok(())
     })
 }
@@ -44,7 +44,7 @@ pub fn pad_length(texts: &ArrayRef, lengths: &ArrayRef) -> Result<ArrayRef> {
     let each =
         primitive::<Int64Type>(lengths)?.iter().enumerate().filter(|(row, _)| texts.is_valid(*row));
     check_room(
-        each.filter_map(|(_, length)| u64::try_from(length?).ok()).fold(0, u64::saturating_add),
+        each.filter_map(|(_, length)| usize::try_from(length?).ok()).fold(0, usize::saturating_add),
     )?;
     Ok(lengths.clone())
 }

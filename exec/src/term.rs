@@ -65,7 +65,6 @@ const BINARY: &[(&str, Operator)] = &[
     ("~*", Operator::RegexIMatch),
     ("!~", Operator::RegexNotMatch),
     ("!~*", Operator::RegexNotIMatch),
-    ("||", Operator::StringConcat),
     ("&", Operator::BitwiseAnd),
     ("|", Operator::BitwiseOr),
     ("#", Operator::BitwiseXor),

@@ -1,4 +1,4 @@
-//! Makes an aggregate over a window stop when its statement does.
+//! Makes an aggregate over a window stop when its statement does, or when its values are too large.
 //!
 //! A window works through a whole batch without yielding, and a moving median over a wide frame
 //! takes minutes for that. Each row evaluates the accumulator, so the check goes there.
@@ -14,6 +14,8 @@ use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, Sign
 use kiri_common::Activity;
 
 use crate::interrupt::Watch;
+use crate::room::check_room;
+use crate::weight::Weigh;
 
 /// `inner` for use as a window function, failing once `activity` is stopped.
 pub fn watched(inner: Arc<AggregateUDF>, activity: &Arc<Activity>) -> Arc<AggregateUDF> {
@@ -53,44 +55,65 @@ impl AggregateUDFImpl for Watched {
     }
 
     fn accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        Ok(Box::new(Checked(self.0.accumulator(args)?, self.1.clone())))
+        Ok(self.checked(self.0.accumulator(args)?))
     }
 
     fn create_sliding_accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        Ok(Box::new(Checked(self.0.create_sliding_accumulator(args)?, self.1.clone())))
+        Ok(self.checked(self.0.create_sliding_accumulator(args)?))
+    }
+}
+
+impl Watched {
+    fn checked(&self, inner: Box<dyn Accumulator>) -> Box<dyn Accumulator> {
+        let collects = self.name().ends_with("_agg");
+        Box::new(Checked { inner, watch: self.1.clone(), collects, rows: 0 })
     }
 }
 
 #[derive(Debug)]
-struct Checked(Box<dyn Accumulator>, Watch);
+struct Checked {
+    inner: Box<dyn Accumulator>,
+    watch: Watch,
+    /// Whether its value holds all of the frame.
+    collects: bool,
+    /// Those in the frame.
+    rows: usize,
+}
 
 impl Accumulator for Checked {
     fn evaluate(&mut self) -> Result<ScalarValue> {
-        self.1.0.check()?;
-        self.0.evaluate()
+        self.watch.0.check()?;
+        let value = self.inner.evaluate()?;
+        if self.collects {
+            // Each row of the frame gets a value like this one.
+            check_room(Weigh::Whole.scalar(&value).saturating_mul(self.rows))?;
+        }
+        Ok(value)
     }
 
     fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
-        self.0.update_batch(values)
+        self.rows += values.first().map_or(0, |values| values.len());
+        self.inner.update_batch(values)
     }
 
     fn retract_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
-        self.0.retract_batch(values)
+        self.rows = self.rows.saturating_sub(values.first().map_or(0, |values| values.len()));
+        self.inner.retract_batch(values)
     }
 
     fn supports_retract_batch(&self) -> bool {
-        self.0.supports_retract_batch()
+        self.inner.supports_retract_batch()
     }
 
     fn size(&self) -> usize {
-        self.0.size()
+        self.inner.size()
     }
 
     fn state(&mut self) -> Result<Vec<ScalarValue>> {
-        self.0.state()
+        self.inner.state()
     }
 
     fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
-        self.0.merge_batch(states)
+        self.inner.merge_batch(states)
     }
 }

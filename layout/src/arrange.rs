@@ -12,6 +12,7 @@ use kiri_common::{Activity, Options, Result, options};
 use kiri_connectors::{
     Draft, Manifest, ScanExec, SortKey, StoredColumn, StoredFile, Write, WriterExec,
 };
+use kiri_exec::make_spillable;
 use tokio::task::block_in_place;
 
 use crate::order::{Quantiles, most_sorts, sorted};
@@ -149,7 +150,7 @@ impl Arranger<'_> {
         let task = TaskContext::default()
             .with_session_config(config)
             .with_runtime(Arc::clone(self.runtime));
-        let reports = collect(plan, Arc::new(task)).await?;
+        let reports = collect(make_spillable(plan)?, Arc::new(task)).await?;
         let is_sorted = spec.layout.key != SortKey::None;
         block_in_place(|| draft.substitute(indices, write, &reports, is_sorted))
     }

@@ -1,4 +1,4 @@
-//! The part of the memory pool that background work may take. A join cannot spill, and must not
+//! The part of the memory pool that background work may take. A query must not spill or
 //! fail because a sort that nobody asked for got there first.
 
 use std::fmt;
@@ -11,7 +11,6 @@ use datafusion::execution::memory_pool::{
     MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation,
 };
 use datafusion::execution::runtime_env::RuntimeEnv;
-use kiri_exec::may_overdraw;
 
 /// What a sort that spills needs at the least.
 const LEAST_BYTES: usize = 32 << 20;
@@ -64,9 +63,7 @@ impl MemoryPool for Share {
     }
 
     fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> Result<()> {
-        if self.reserved().saturating_add(additional) > self.limit
-            && !may_overdraw(self, reservation, additional)
-        {
+        if self.reserved().saturating_add(additional) > self.limit {
             return resources_err!("background work may take {self}");
         }
         self.pool.try_grow(reservation, additional)?;

@@ -3,6 +3,7 @@
 mod answers;
 mod faults;
 mod members;
+mod spill;
 mod writes;
 
 use std::net::TcpListener;

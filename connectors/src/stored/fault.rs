@@ -3,7 +3,7 @@
 use std::io;
 
 /// With `KIRI_FAULT=kill:N` the process is killed at its Nth step. With `full:N` that step finds
-/// the disk full, and says so on standard error.
+/// the disk full, and says so on standard error. With `panic:N` it panics.
 #[cfg(debug_assertions)]
 pub fn step() -> io::Result<()> {
     use std::sync::LazyLock;
@@ -12,14 +12,15 @@ pub fn step() -> io::Result<()> {
     use rustix::process::{Signal, getpid, kill_process};
 
     static TAKEN: AtomicU64 = AtomicU64::new(0);
-    static FAULT: LazyLock<Option<(bool, u64)>> = LazyLock::new(|| {
+    static FAULT: LazyLock<Option<(String, u64)>> = LazyLock::new(|| {
         let fault = std::env::var("KIRI_FAULT").ok()?;
         let (kind, step) = fault.split_once(':')?;
-        Some((kind == "kill", step.parse().ok()?))
+        Some((kind.to_owned(), step.parse().ok()?))
     });
-    match *FAULT {
-        Some((kills, step)) if TAKEN.fetch_add(1, Ordering::Relaxed) + 1 == step => {
-            if kills {
+    match &*FAULT {
+        Some((kind, step)) if TAKEN.fetch_add(1, Ordering::Relaxed) + 1 == *step => {
+            assert!(kind != "panic", "injected a panic");
+            if kind == "kill" {
                 kill_process(getpid(), Signal::KILL)?;
             }
             eprintln!("injected a full disk");

@@ -64,7 +64,7 @@ use self::scope::{Frame, Scope, ScopeColumn};
 pub use self::sort_key::declared_layout;
 pub use self::write::{column_position, column_positions};
 use crate::pg_catalog::Catalog;
-use crate::syntax::too_complex;
+use crate::syntax::{most_tokens, too_complex};
 use crate::{Context, Parameters};
 
 /// Every later pass recurses over expressions and queries, on stacks of a known size.
@@ -178,6 +178,8 @@ pub struct Binder<'a> {
     depth: usize,
     /// Whether some table may have keys that were not found.
     has_sampled_json: bool,
+    /// How many expressions, queries and columns have been bound.
+    parts: usize,
 }
 
 impl<'a> Binder<'a> {
@@ -194,6 +196,7 @@ impl<'a> Binder<'a> {
             catalog: OnceCell::new(),
             depth: 0,
             has_sampled_json: false,
+            parts: 0,
         })
     }
 
@@ -232,7 +235,9 @@ impl<'a> Binder<'a> {
     /// Runs `bind` one level deeper.
     fn nested<T>(&mut self, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.context.activity.check()?;
-        if self.depth >= MAX_DEPTH {
+        // A view or a WITH query is bound anew for each use, so a short text can stand for any size.
+        self.parts += 1;
+        if self.depth >= MAX_DEPTH || self.parts > most_tokens() {
             return Err(too_complex());
         }
         self.depth += 1;
@@ -243,6 +248,7 @@ impl<'a> Binder<'a> {
 
     /// A name like `wanted` that nothing else in the plan has.
     fn fresh_name(&mut self, wanted: &str) -> String {
+        self.parts += 1;
         // DataFusion makes up names that begin so.
         let wanted = if wanted.is_empty() || wanted.starts_with("__") || wanted == "mark" {
             format!("c_{wanted}")

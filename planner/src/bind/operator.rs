@@ -429,6 +429,6 @@ impl Binder<'_> {
             () => return Err(no_operator(&left.type_name(), "||", &right.type_name())),
         };
         let (left, right) = (self.convert(left, &to)?, self.convert(right, &to)?);
-        Ok(Typed::new(binary_expr(left.expr, Operator::StringConcat, right.expr), to))
+        Ok(Typed::new(kiri_exec::stock::scalar("||")?.call(vec![left.expr, right.expr]), to))
     }
 }

@@ -68,7 +68,7 @@ impl Estimate {
     }
 
     /// A function has no more values than its arguments have together.
-    fn distinct(&self, expr: &Expr) -> f64 {
+    pub fn distinct(&self, expr: &Expr) -> f64 {
         let of_columns = expr
             .column_refs()
             .into_iter()

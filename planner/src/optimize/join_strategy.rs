@@ -16,7 +16,7 @@ pub struct Strategist<'a> {
     pub estimator: &'a Estimator,
     pub model: Model,
     pub options: &'a Options,
-    /// The bytes that one join may hold in memory. A hash join cannot spill, and a merge can.
+    /// The bytes that one join may hold in memory. Past that, a hash join would spill.
     pub memory: f64,
 }
 

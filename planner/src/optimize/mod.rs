@@ -2,10 +2,13 @@
 //!
 //! The order of the steps matters. DataFusion's rules come first, since they turn subqueries
 //! into joins and move filters into scans, and estimates need both. Joins are then reordered,
-//! and unused columns dropped again. Strategies come last, when each join's sides are final.
+//! large DISTINCT aggregates made into groups, and unused columns dropped again. Strategies come
+//! last, when each join's sides are final.
 //! That is the plan which EXPLAIN exports. Limits are pushed down only afterwards, so that a
 //! limit stands once in a plan that someone edits.
 
+mod distinct;
+mod inlining;
 mod join_order;
 mod join_strategy;
 mod planned_join;
@@ -19,6 +22,7 @@ use datafusion::optimizer::optimize_projections::OptimizeProjections;
 use datafusion::optimizer::push_down_limit::PushDownLimit;
 use datafusion::optimizer::{Optimizer, OptimizerContext, OptimizerRule};
 use kiri_common::{Options, Result, options};
+use kiri_exec::{memory_limit, with_small_constants};
 pub use planned_join::{Algorithm, Distribution, Method, PlannedJoin};
 
 pub use self::join_strategy::Strategist;
@@ -53,16 +57,17 @@ pub fn rewrite(
                 .collect(),
         )
     });
+    inlining::check(&plan)?;
     let plan = state.analyzer().execute_and_check(plan, state.config_options(), |_, _| {})?;
-    let plan = STOCK.optimize(plan, state, |_, _| {})?;
-    if !options.flag(options::JOIN_REORDER) || !plan.exists(|node| Ok(join_of(node).is_some()))? {
-        return Ok(plan);
+    let plan = with_small_constants(|| STOCK.optimize(plan, state, |_, _| {}))?;
+    let reorders =
+        options.flag(options::JOIN_REORDER) && plan.exists(|node| Ok(join_of(node).is_some()))?;
+    let plan = if reorders { join_order::reorder(plan, estimator)? } else { plan };
+    let spread = distinct::spread(plan, estimator, memory_limit() as f64 / 4.0)?;
+    if !reorders && !spread.transformed {
+        return Ok(spread.data);
     }
-    run(
-        &Optimizer::with_rules(vec![Arc::new(OptimizeProjections::new())]),
-        join_order::reorder(plan, estimator)?,
-        1,
-    )
+    run(&Optimizer::with_rules(vec![Arc::new(OptimizeProjections::new())]), spread.data, 1)
 }
 
 pub fn push_limits(plan: LogicalPlan) -> Result<LogicalPlan> {

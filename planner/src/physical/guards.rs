@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;
-use datafusion::logical_expr::{Expr, LogicalPlan, WindowFunctionDefinition};
+use datafusion::logical_expr::{Expr, LogicalPlan, WindowFunctionDefinition, when};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::filter::{FilterExec, FilterExecBuilder};
 use datafusion::physical_plan::joins::utils::JoinFilter;
@@ -14,14 +14,24 @@ use datafusion::physical_plan::joins::{
 };
 use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
 use kiri_common::Activity;
-use kiri_exec::{BroadcastMergeJoinExec, Checkpoint, make_interruptible, make_lenient, watched};
+use kiri_exec::{
+    BroadcastMergeJoinExec, Checkpoint, keeps_window_filter, make_interruptible, make_lenient,
+    watched,
+};
 
 type Plan = Arc<dyn ExecutionPlan>;
 
+/// Also moves each FILTER into its argument, where a window that spills can see it.
 pub(super) fn watch_windows(plan: LogicalPlan, activity: &Arc<Activity>) -> Result<LogicalPlan> {
     let watch = |mut expr: Expr| {
         let Expr::WindowFunction(call) = &mut expr else { return Ok(Transformed::no(expr)) };
         if let WindowFunctionDefinition::AggregateUDF(function) = &mut call.fun {
+            if !keeps_window_filter(function.name())
+                && let Some(first) = call.params.args.first_mut()
+                && let Some(filter) = call.params.filter.take()
+            {
+                *first = when(*filter, first.clone()).end()?;
+            }
             *function = watched(Arc::clone(function), activity);
         }
         Ok(Transformed::yes(expr))

@@ -211,8 +211,11 @@ impl Chosen<'_> {
                 return query.plan_anew(1).await;
             };
             (physical, spread) = (Arc::clone(cut.plan()), Some(cut));
-        } else if context.options.flag(options::SAVE_PROFILE) {
-            physical = kiri_exec::profile::measure(physical)?;
+        } else {
+            physical = kiri_exec::make_spillable(physical)?;
+            if context.options.flag(options::SAVE_PROFILE) {
+                physical = kiri_exec::profile::measure(physical)?;
+            }
         }
         Ok(Planned {
             physical,

@@ -4,6 +4,7 @@ use datafusion::sql::sqlparser::dialect::{Dialect, PostgreSqlDialect};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 use kiri_common::{Error, Result, SqlState};
+use kiri_exec::memory_limit;
 
 use super::located;
 
@@ -48,7 +49,22 @@ impl Dialect for Lexis {
     }
 }
 
+/// A token takes up to a kilobyte on its way through trees and plans.
+pub fn most_tokens() -> usize {
+    (memory_limit() >> 10).max(1 << 18)
+}
+
+fn check_length(length: usize, most: usize, unit: &str) -> Result<()> {
+    if length <= most {
+        return Ok(());
+    }
+    Err(Error::new(SqlState::PROGRAM_LIMIT_EXCEEDED, "statement is too long")
+        .detail(format!("It has {length} {unit}, and may have {most}."))
+        .hint("Pass large values as parameters or with COPY, or raise --memory-limit."))
+}
+
 pub fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
+    check_length(sql.len(), most_tokens().saturating_mul(8), "bytes")?;
     let tokens = Tokenizer::new(&Lexis, sql).tokenize_with_location().map_err(|error| {
         Error::new(
             SqlState::SYNTAX_ERROR,
@@ -56,6 +72,8 @@ pub fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
         )
         .at(error.location.line, error.location.column)
     })?;
+    let words = tokens.iter().filter(|token| !matches!(token.token, Token::Whitespace(_)));
+    check_length(words.count(), most_tokens(), "tokens")?;
     // The tokens since the last comma, for each open parenthesis; and the set operators.
     let (mut chains, mut operators) = (vec![0], 0);
     for token in &tokens {

@@ -18,7 +18,7 @@ pub use copy::{Copy, CopyFormat, CopyOptions, CopyWay, Forced, Header};
 use datafusion::sql::sqlparser::ast::{Expr, Ident, Query, TableFactor};
 use datafusion::sql::sqlparser::tokenizer::Span;
 use kiri_common::Error;
-pub use lexer::{is_complete, too_complex};
+pub use lexer::{is_complete, most_tokens, too_complex};
 pub use parser::{parse, parse_expression, parse_with_texts};
 pub use session::{Declare, Direction, Discard};
 pub use tables::*;

@@ -8,7 +8,7 @@ use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
 use datafusion_proto::protobuf::ArrowType;
 use kiri_common::{Error, Result};
 use kiri_exec::calendar::{PatternStyle, Zone};
-use kiri_exec::{Builtin, Function, Settings, sleep, stock, watched};
+use kiri_exec::{Builtin, Function, Settings, keeps_window_filter, sleep, stock, watched};
 use prost::Message;
 use serde::{Deserialize, Serialize};
 
@@ -78,7 +78,14 @@ impl Aggregate {
         let is_same = |form: &Self| {
             form.find(function.name(), codec).is_ok_and(|found| kind(&found) == kind(function))
         };
-        [Self::Stock, Self::Watched].into_iter().find(is_same).ok_or_else(|| stays(function.name()))
+        // A window's FILTER is not sent with it.
+        let is_whole =
+            |form: &Self| matches!(form, Self::Stock) || !keeps_window_filter(function.name());
+        [Self::Stock, Self::Watched]
+            .into_iter()
+            .filter(is_whole)
+            .find(is_same)
+            .ok_or_else(|| stays(function.name()))
     }
 
     pub fn find(&self, name: &str, codec: &Codec) -> Result<Arc<AggregateUDF>> {

@@ -5,7 +5,7 @@ use std::future::Future;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use datafusion::execution::runtime_env::RuntimeEnv;
 use kiri_common::{Error, Result, StateDir};
 use kiri_connectors::{PluginConfig, Storage};
 use kiri_layout::Layouts;
@@ -54,9 +54,7 @@ impl Engine {
     pub fn open(config: EngineConfig) -> Result<Arc<Self>> {
         let storage = Storage::new(&config.root, &config.data_dir, &config.plugins)?;
         let system = System::open(StateDir::new(&config.data_dir))?;
-        let environment = RuntimeEnvBuilder::new()
-            .with_memory_pool(kiri_exec::memory_pool(config.memory_limit))
-            .build_arc()?;
+        let environment = kiri_exec::runtime(config.memory_limit)?;
         let runtime = Builder::new_multi_thread()
             .thread_name("kiri-query")
             .thread_stack_size(STACK_BYTES)

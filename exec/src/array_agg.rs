@@ -1,0 +1,184 @@
+//! `array_agg` that owns up to its memory. DataFusion's counts the view of each text, and not the
+//! text, so it would neither spill nor fail.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, BooleanArray};
+use arrow::datatypes::{DataType, FieldRef};
+use datafusion::common::ScalarValue;
+use datafusion::error::Result;
+use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
+use datafusion::logical_expr::utils::AggregateOrderSensitivity;
+use datafusion::logical_expr::{
+    Accumulator, AggregateUDF, AggregateUDFImpl, EmitTo, GroupsAccumulator, ReversedUDAF, Signature,
+};
+
+use crate::weight::{Weigh, tidy_array};
+
+/// `function`, mended if it is `array_agg`.
+pub(crate) fn counted(function: Arc<AggregateUDF>) -> Arc<AggregateUDF> {
+    if function.name() != "array_agg" {
+        return function;
+    }
+    Arc::new(AggregateUDF::new_from_impl(ArrayAgg(function)))
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct ArrayAgg(Arc<AggregateUDF>);
+
+impl AggregateUDFImpl for ArrayAgg {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn signature(&self) -> &Signature {
+        self.0.signature()
+    }
+
+    fn return_type(&self, args: &[DataType]) -> Result<DataType> {
+        self.0.return_type(args)
+    }
+
+    fn state_fields(&self, args: StateFieldsArgs) -> Result<Vec<FieldRef>> {
+        self.0.state_fields(args)
+    }
+
+    fn order_sensitivity(&self) -> AggregateOrderSensitivity {
+        self.0.order_sensitivity()
+    }
+
+    fn with_beneficial_ordering(
+        self: Arc<Self>,
+        is_ordered: bool,
+    ) -> Result<Option<Arc<dyn AggregateUDFImpl>>> {
+        let told = AggregateUDF::clone(&self.0).with_beneficial_ordering(is_ordered)?;
+        Ok(told.map(|told| Arc::new(Self(Arc::new(told))) as _))
+    }
+
+    fn reverse_expr(&self) -> ReversedUDAF {
+        match self.0.reverse_udf() {
+            ReversedUDAF::Reversed(reversed) => ReversedUDAF::Reversed(counted(reversed)),
+            other => other,
+        }
+    }
+
+    fn accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        // The other kinds keep copies, and count them.
+        let keeps_arrays = !args.is_distinct && args.order_bys.is_empty();
+        let inner = self.0.accumulator(args)?;
+        Ok(if keeps_arrays { Box::new(Counted { inner, text_bytes: 0 }) } else { inner })
+    }
+
+    fn create_sliding_accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        self.0.create_sliding_accumulator(args)
+    }
+
+    fn groups_accumulator_supported(&self, args: AccumulatorArgs) -> bool {
+        self.0.groups_accumulator_supported(args)
+    }
+
+    fn create_groups_accumulator(
+        &self,
+        args: AccumulatorArgs,
+    ) -> Result<Box<dyn GroupsAccumulator>> {
+        Ok(Box::new(Counted { inner: self.0.create_groups_accumulator(args)?, text_bytes: 0 }))
+    }
+}
+
+fn text_bytes(arrays: &[ArrayRef]) -> usize {
+    arrays.iter().map(|array| Weigh::Whole.array(array) - Weigh::Copied.array(array)).sum()
+}
+
+#[derive(Debug)]
+struct Counted<A> {
+    inner: A,
+    text_bytes: usize,
+}
+
+impl<A> Counted<A> {
+    /// `values` as they are to be kept.
+    fn count(&mut self, values: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
+        self.text_bytes += text_bytes(values);
+        values.iter().map(tidy_array).collect()
+    }
+}
+
+impl Accumulator for Counted<Box<dyn Accumulator>> {
+    fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
+        let values = self.count(values)?;
+        self.inner.update_batch(&values)
+    }
+
+    fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
+        let states = self.count(states)?;
+        self.inner.merge_batch(&states)
+    }
+
+    fn evaluate(&mut self) -> Result<ScalarValue> {
+        self.inner.evaluate()
+    }
+
+    fn state(&mut self) -> Result<Vec<ScalarValue>> {
+        self.inner.state()
+    }
+
+    fn size(&self) -> usize {
+        self.inner.size() + self.text_bytes
+    }
+}
+
+impl Counted<Box<dyn GroupsAccumulator>> {
+    fn release(&mut self, emit_to: EmitTo, lists: &[ArrayRef]) {
+        self.text_bytes = match emit_to {
+            EmitTo::All => 0,
+            EmitTo::First(_) => self.text_bytes.saturating_sub(text_bytes(lists)),
+        };
+    }
+}
+
+impl GroupsAccumulator for Counted<Box<dyn GroupsAccumulator>> {
+    fn update_batch(
+        &mut self,
+        values: &[ArrayRef],
+        groups: &[usize],
+        filter: Option<&BooleanArray>,
+        count: usize,
+    ) -> Result<()> {
+        // Rows that are left out are never given out, and so would stay counted.
+        let Some(filter) = filter else {
+            let values = self.count(values)?;
+            return self.inner.update_batch(&values, groups, None, count);
+        };
+        let kept = groups.iter().zip(filter).filter(|(_, is_kept)| *is_kept == Some(true));
+        let groups: Vec<_> = kept.map(|(group, _)| *group).collect();
+        let values = values.iter().map(|values| arrow::compute::filter(values, filter));
+        self.update_batch(&values.collect::<Result<Vec<_>, _>>()?, &groups, None, count)
+    }
+
+    fn merge_batch(&mut self, states: &[ArrayRef], groups: &[usize], count: usize) -> Result<()> {
+        let states = self.count(states)?;
+        self.inner.merge_batch(&states, groups, count)
+    }
+
+    fn evaluate(&mut self, emit_to: EmitTo) -> Result<ArrayRef> {
+        let lists = self.inner.evaluate(emit_to)?;
+        self.release(emit_to, std::slice::from_ref(&lists));
+        Ok(lists)
+    }
+
+    fn state(&mut self, emit_to: EmitTo) -> Result<Vec<ArrayRef>> {
+        self.inner.state(emit_to).inspect(|lists| self.release(emit_to, lists))
+    }
+
+    fn convert_to_state(
+        &self,
+        values: &[ArrayRef],
+        filter: Option<&BooleanArray>,
+    ) -> Result<Vec<ArrayRef>> {
+        self.inner.convert_to_state(values, filter)
+    }
+
+    fn size(&self) -> usize {
+        self.inner.size() + self.text_bytes
+    }
+}

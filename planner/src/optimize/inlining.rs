@@ -1,0 +1,76 @@
+//! Refuses conditions that the optimizer would blow up.
+//!
+//! To move a condition below a projection, it puts each column's expression in place of the
+//! column. Forty subqueries that each use a column twice would make a trillion terms, and nothing
+//! can stop the optimizer once it has begun.
+
+use std::collections::HashMap;
+
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::logical_expr::{Expr, LogicalPlan};
+use kiri_common::Result;
+
+use crate::syntax::{most_tokens, too_complex};
+
+const MAX_TERMS: usize = 1 << 20;
+
+pub(super) fn check(plan: &LogicalPlan) -> Result<()> {
+    Terms::default().visit(plan)
+}
+
+/// How many terms each computed column stands for. The binder makes all names differ.
+#[derive(Default)]
+struct Terms(HashMap<String, usize>);
+
+impl Terms {
+    fn of_column(&self, name: &str) -> usize {
+        self.0.get(name).copied().unwrap_or(1)
+    }
+
+    fn of(&self, expr: &Expr) -> Result<usize> {
+        let mut terms = 0usize;
+        expr.apply(|part| {
+            terms = terms
+                .saturating_add(part.try_as_col().map_or(1, |column| self.of_column(&column.name)));
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+        Ok(terms)
+    }
+
+    fn visit(&mut self, plan: &LogicalPlan) -> Result<()> {
+        plan.inputs().into_iter().try_for_each(|input| self.visit(input))?;
+        plan.apply_subqueries(|subquery| {
+            Ok(self.visit(subquery).map(|()| TreeNodeRecursion::Continue)?)
+        })?;
+        let names = plan.schema().fields().iter().map(|field| field.name().clone());
+        let conditions = match plan {
+            LogicalPlan::Filter(filter) => std::slice::from_ref(&filter.predicate),
+            LogicalPlan::Join(join) => join.filter.as_slice(),
+            LogicalPlan::Projection(projection) => {
+                for (expr, name) in projection.expr.iter().zip(names) {
+                    self.0.insert(name, self.of(expr)?);
+                }
+                &[]
+            }
+            LogicalPlan::Union(union) => {
+                for (index, name) in names.enumerate() {
+                    let arms = union
+                        .inputs
+                        .iter()
+                        .map(|arm| self.of_column(arm.schema().field(index).name()));
+                    self.0.insert(name, arms.max().unwrap_or(1));
+                }
+                &[]
+            }
+            _ => &[],
+        };
+        for condition in conditions {
+            let written = Self::default().of(condition)?;
+            if self.of(condition)? - written > most_tokens().min(MAX_TERMS) {
+                return Err(too_complex()
+                    .detail("A condition depends on too long a chain of computed columns."));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,33 @@
+//! Each node keeps to its own memory limit.
+
+use super::Nodes;
+
+#[tokio::test]
+async fn the_stages_of_a_join_and_a_sort_spill() {
+    let (nodes, client) = Nodes::start_with(&["--memory-limit", "1MB"]).await;
+    nodes.write_numbers(&client, 3000).await;
+    client.run("SET enable_mergejoin = false").await;
+    let wide = "(SELECT id, k, repeat(md5(id::text), 60) AS pad FROM `numbers.csv`)";
+    let sql = format!(
+        "SELECT count(*), sum(place) FROM (SELECT row_number() OVER (PARTITION BY a.k ORDER BY b.pad) AS place \
+         FROM {wide} a FULL JOIN {wide} b ON a.id = b.id AND a.pad = b.pad) t"
+    );
+    client.spread_plan(&sql).await;
+    assert_eq!(client.rows(&sql).await, ["3000|644358"]);
+    let plan = client.rows(&format!("EXPLAIN ANALYZE {sql}")).await;
+    for operator in ["HashJoin", "Sort"] {
+        let spilled = |line: &String| line.contains(operator) && line.contains("bytes_spilled");
+        assert!(plan.iter().any(spilled), "{plan:#?}");
+    }
+}
+
+#[tokio::test]
+async fn a_window_keeps_its_filter() {
+    let (nodes, client) = Nodes::start().await;
+    nodes.write_numbers(&client, 700).await;
+    for call in ["count(*) @", "cardinality(array_agg(id) @)"] {
+        let call = call.replace('@', "FILTER (WHERE id <= 14) OVER (PARTITION BY k)");
+        let sql = format!("SELECT sum(w) FROM (SELECT {call} AS w FROM `numbers.csv`) t");
+        assert_eq!(client.rows(&sql).await, ["1400"]);
+    }
+}
