@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::RecordBatch;
-use datafusion::physical_plan::collect;
+use datafusion::physical_plan::common::collect;
 use kiri_common::{Error, Result};
 use kiri_connectors::Writes;
 use kiri_layout::Layouts;
@@ -104,10 +104,9 @@ pub fn manifest(input: &[u8]) {
     std::fs::write(&*LATEST, input).unwrap();
     _ = in_statement(async |context| {
         // The join is there to have the table's statistics used.
-        let sql =
-            "SELECT * FROM stored JOIN (VALUES (0.5)) v(d) USING (d) WHERE n > 2 AND k <> 'b'";
+        let sql = "SELECT * FROM stored JOIN (VALUES (3)) v(n) USING (n) WHERE n > 2 AND k <> 'b'";
         let bound = bind(sql, context)?.unwrap();
         let planned = kiri_planner::plan(&bound, None, context).await?;
-        Ok(collect(Arc::clone(&planned.physical), Arc::clone(&planned.task)).await?)
+        Ok(collect(planned.start()?).await?)
     });
 }
