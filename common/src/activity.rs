@@ -45,6 +45,11 @@ impl Activity {
         self.check().err().unwrap_or_else(|| Error::internal("stopped without a reason"))
     }
 
+    /// Is cancelled when the statement is stopped.
+    pub fn signal(&self) -> CancellationToken {
+        self.stopped.clone()
+    }
+
     pub fn plan_bytes(&self, bytes: u64) {
         self.bytes_planned.fetch_add(bytes, Ordering::Relaxed);
     }

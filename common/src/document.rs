@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
@@ -13,6 +14,11 @@ use crate::{Error, Result, SqlState};
 pub trait Document: Serialize + DeserializeOwned {
     /// The version that this build writes, and the newest that it reads.
     const VERSION: u32;
+
+    /// Whether only its owner may read the file.
+    fn is_private(&self) -> bool {
+        false
+    }
 }
 
 pub fn encode_document<D: Document>(document: &D) -> Result<Vec<u8>> {
@@ -53,8 +59,19 @@ pub fn decode_document<D: Document>(bytes: &[u8], name: &str) -> Result<D> {
 /// Puts `bytes` at `path` atomically and durably. Unless `overwrite` is set, an existing file
 /// is kept and the error is `AlreadyExists`.
 pub fn replace_file(path: &Path, bytes: &[u8], overwrite: bool) -> io::Result<()> {
+    replace_file_as(path, bytes, overwrite, false)
+}
+
+pub(crate) fn replace_file_as(
+    path: &Path,
+    bytes: &[u8],
+    overwrite: bool,
+    is_private: bool,
+) -> io::Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
-    let mut file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
+    let mut options = File::options();
+    options.write(true).create_new(true).mode(if is_private { 0o600 } else { 0o666 });
+    let mut file = tempfile::Builder::new().make_in(folder, |path| options.open(path))?;
     file.write_all(bytes)?;
     file.as_file().sync_all()?;
     if overwrite { file.persist(path) } else { file.persist_noclobber(path) }?;

@@ -53,6 +53,7 @@ impl SqlState {
     pub const INVALID_SAVEPOINT: Self = Self("3B001");
     pub const INVALID_SCHEMA_NAME: Self = Self("3F000");
     pub const SERIALIZATION_FAILURE: Self = Self("40001");
+    pub const STATEMENT_COMPLETION_UNKNOWN: Self = Self("40003");
     pub const SYNTAX_ERROR_OR_ACCESS_RULE: Self = Self("42000");
     pub const INSUFFICIENT_PRIVILEGE: Self = Self("42501");
     pub const SYNTAX_ERROR: Self = Self("42601");

@@ -4,7 +4,8 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::{Document, Error, Result, decode_document, encode_document, replace_file};
+use crate::document::replace_file_as;
+use crate::{Document, Error, Result, decode_document, encode_document};
 
 /// The directory is made at the first write. Readers take no lock, since a document is only
 /// ever replaced whole.
@@ -45,7 +46,8 @@ impl StateDir {
         lock.lock().map_err(failed)?;
         let mut document = self.read(name)?.unwrap_or_default();
         change(&mut document);
-        replace_file(&path, &encode_document(&document)?, true).map_err(failed)
+        replace_file_as(&path, &encode_document(&document)?, true, document.is_private())
+            .map_err(failed)
     }
 }
 

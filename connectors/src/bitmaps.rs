@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::cache::Cached;
+use crate::files::Address;
 use crate::parquet::Footer;
 use crate::table::TableFile;
 use crate::{Evaluator, Predicate, ScanColumn, Table};
@@ -281,9 +282,14 @@ impl Table {
 
     /// The bitmaps at `path`, if they are whole and about this very file and this layout.
     pub fn bitmaps_at(&self, file: &TableFile, layout: Uuid, path: &Path) -> Option<Arc<Bitmaps>> {
+        self.bitmaps_from(file, layout, &Address::Local(path.to_owned()))
+    }
+
+    fn bitmaps_from(&self, file: &TableFile, layout: Uuid, at: &Address) -> Option<Arc<Bitmaps>> {
+        let name = at.label().to_string_lossy();
         let load = || {
-            let name = path.to_string_lossy();
-            let bytes = std::fs::read(path).map_err(|error| Error::io("read bitmaps", &error))?;
+            let bytes = at.read().map_err(|error| Error::io("read bitmaps", &error))?;
+            let bytes = bytes.ok_or_else(|| Error::internal("no bitmaps"))?;
             let groups = Footer::load(&self.storage, &file.file)?.group_rows();
             Some(Bitmaps::decode(&bytes, &groups, &name)?)
                 .filter(|found| {
@@ -291,7 +297,7 @@ impl Table {
                 })
                 .ok_or_else(|| Error::internal("bitmaps of another file"))
         };
-        self.storage.cache.get(&file.file, format!("{layout} {}", path.display()), load).ok()
+        self.storage.cache.get(&file.file, format!("{layout} {name}"), load).ok()
     }
 
     /// The bitmaps that a stored table's manifest lists for `file` under its present layout.
@@ -300,7 +306,7 @@ impl Table {
         let layout = snapshot.manifest.layout.id;
         let listed = snapshot.manifest.files[*index].bits.as_ref();
         let listed = listed.filter(|listed| listed.layout == layout)?;
-        self.bitmaps_at(file, layout, &snapshot.bits_path(listed))
+        self.bitmaps_from(file, layout, &snapshot.bits_address(listed))
     }
 }
 

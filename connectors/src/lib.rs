@@ -2,8 +2,7 @@
 //!
 //! [`Storage::open_table`] lists a path and works out its columns. The optimizer hands the
 //! table a projection and filters, and gets a [`ScanSpec`], plain data that a [`ScanExec`] runs.
-//! Readers are blocking iterators over one piece of one file, and need a Tokio runtime only to
-//! wait on `object_store`.
+//! Readers are blocking iterators over one piece of one file, on a local disk or in a `remote` store.
 
 mod bitmaps;
 mod cache;
@@ -14,6 +13,7 @@ mod json;
 mod parquet;
 mod plugin;
 mod predicate;
+mod remote;
 mod scan;
 mod share;
 mod statistics;
@@ -24,7 +24,7 @@ mod text;
 mod view;
 
 pub use bitmaps::{Bitmaps, Formula};
-pub use files::{DataFile, Entry, Workspace};
+pub use files::{DataFile, Entry, Metadata, Workspace};
 pub use hbase::{
     HBaseColumn, HBaseScan, HBaseScanExec, HBaseScanSpec, HBaseSource, HBaseTable,
     fuzz_frame as fuzz_hbase_frame,

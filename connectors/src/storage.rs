@@ -1,24 +1,24 @@
 //! The root folder and the plugins.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 
 use kiri_common::{Error, Result, SqlState};
-use object_store::ObjectStore;
-use object_store::local::LocalFileSystem;
 
 use crate::cache::FileCache;
 use crate::hbase::Clusters;
-use crate::{DataFile, PluginConfig, ScanHook};
+use crate::remote::Remotes;
+use crate::{PluginConfig, ScanHook};
 
 /// A root folder, and what is remembered about the files below it.
 #[derive(Debug)]
 pub struct Storage {
     root: PathBuf,
     data_dir: PathBuf,
-    pub(crate) store: Arc<dyn ObjectStore>,
+    pub(crate) remotes: Remotes,
+    is_read_only: AtomicBool,
     pub(crate) cache: FileCache,
     pub(crate) clusters: Clusters,
     pub(crate) initial_plugins: BTreeMap<String, PluginConfig>,
@@ -42,12 +42,11 @@ impl Storage {
             return Err(Error::new(SqlState::CONFIG_FILE_ERROR, message)
                 .hint("Give --data-dir a folder of its own."));
         }
-        let store =
-            LocalFileSystem::new_with_prefix(&root).map_err(|error| failed(error.into()))?;
         let storage = Self {
             root,
             data_dir,
-            store: Arc::new(store),
+            remotes: Remotes::default(),
+            is_read_only: AtomicBool::new(false),
             cache: FileCache::default(),
             clusters: Clusters::default(),
             hook: OnceLock::new(),
@@ -55,6 +54,10 @@ impl Storage {
         };
         // Plugins that cannot be read stop the start, not each statement.
         storage.plugin_schemas()?;
+        // Now, lest the background work be the first to need them and pass on its low priority.
+        if storage.plugins()?.values().any(PluginConfig::is_remote) {
+            _ = crate::remote::runtime();
+        }
         Ok(Arc::new(storage))
     }
 
@@ -71,10 +74,13 @@ impl Storage {
         self.hook.get()?.upgrade()
     }
 
-    /// The machines that hold bytes of `file` in `range`, each by its name and by its address,
-    /// those with the most bytes first. Empty unless the store says. It may block, once for a file.
-    pub fn hosts(&self, _file: &DataFile, _range: Range<u64>) -> Vec<String> {
-        Vec::new()
+    /// From now on readers leave no leases in remote stores.
+    pub fn set_read_only(&self) {
+        self.is_read_only.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn is_read_only(&self) -> bool {
+        self.is_read_only.load(Ordering::Relaxed)
     }
 
     pub fn data_dir(&self) -> &Path {

@@ -1,10 +1,8 @@
 //! Views, each kept as a small file in its workspace.
 
-use std::{fs, io};
+use std::io;
 
-use kiri_common::{
-    Document, Error, Result, SqlState, decode_document, encode_document, replace_file,
-};
+use kiri_common::{Document, Error, Result, SqlState, decode_document, encode_document};
 use serde::{Deserialize, Serialize};
 
 use crate::files::Place;
@@ -33,22 +31,14 @@ impl Storage {
 
     pub fn view(&self, workspace: Workspace, name: &str) -> Result<Option<View>> {
         let place = self.view_place(workspace, name)?;
-        if !place.metadata()?.is_some_and(|metadata| metadata.is_file()) {
-            return Ok(None);
-        }
-        decode_document(
-            &fs::read(&place.real).map_err(|error| place.failed("read", &error))?,
-            &place.path,
-        )
-        .map(Some)
+        let bytes = place.address.read().map_err(|error| place.failed("read", &error))?;
+        bytes.map(|bytes| decode_document(&bytes, &place.path)).transpose()
     }
 
     /// Whether a view, a file or a folder with anything in it has this name.
     pub fn is_taken(&self, workspace: Workspace, name: &str) -> Result<bool> {
-        let place = self.place(workspace, name)?;
-        let empty = || place.real.read_dir().is_ok_and(|mut entries| entries.next().is_none());
         Ok(self.view_place(workspace, name)?.metadata()?.is_some()
-            || (place.metadata()?.is_some() && !empty()))
+            || self.is_occupied(&self.place(workspace, name)?)?)
     }
 
     pub fn create_view(
@@ -63,12 +53,7 @@ impl Storage {
             return Err(already_exists(name));
         }
         let place = self.view_place(workspace, name)?;
-        let bytes = encode_document(view)?;
-        let written = place
-            .real
-            .parent()
-            .map_or(Ok(()), fs::create_dir_all)
-            .and_then(|()| replace_file(&place.real, &bytes, replace));
+        let written = place.address.write(encode_document(view)?, replace);
         written.map_err(|error| match error.kind() {
             io::ErrorKind::AlreadyExists => already_exists(name),
             _ => place.failed("write", &error),
@@ -90,7 +75,7 @@ impl Storage {
     pub fn drop_view(&self, workspace: Workspace, name: &str) -> Result<()> {
         let place = self.view_place(workspace, name)?;
         if self.has_view(workspace, name)? {
-            fs::remove_file(&place.real).map_err(|error| place.failed("remove", &error))?;
+            place.address.remove().map_err(|error| place.failed("remove", &error))?;
         }
         Ok(())
     }

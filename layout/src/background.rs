@@ -18,9 +18,13 @@ use crate::{Layouts, has_passed};
 const TICK: Duration = Duration::from_millis(250);
 const SAVE_EVERY: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
-/// Someone changed or dropped the table first, or the server is stopping.
-const OVERTAKEN: [SqlState; 3] =
-    [SqlState::SERIALIZATION_FAILURE, SqlState::UNDEFINED_FILE, SqlState::QUERY_CANCELED];
+/// Someone changed or dropped the table or its plugin first, or the server is stopping.
+const OVERTAKEN: [SqlState; 4] = [
+    SqlState::SERIALIZATION_FAILURE,
+    SqlState::INVALID_SCHEMA_NAME,
+    SqlState::UNDEFINED_FILE,
+    SqlState::QUERY_CANCELED,
+];
 const MAX_TABLES: usize = 10_000;
 const STACK_BYTES: usize = 64 << 20;
 
@@ -122,30 +126,24 @@ impl Layouts {
         }
     }
 
-    /// The tables directly in the root and in `tmp`, and all others that have been written or scanned.
+    /// The tables directly in the root, in `tmp` and in the remote workspaces that may be written, and
+    /// all others that have been written or scanned.
     pub(crate) fn known_paths(&self) -> BTreeSet<String> {
-        let folders = |parent: &'static str| {
-            let entries =
-                self.storage.entries(Workspace::Root, parent).unwrap_or_default().into_iter();
-            entries
-                .filter(|entry| entry.metadata.is_dir())
-                .filter_map(move |entry| Some(format!("{parent}{}", entry.table_name()?)))
-        };
-        let is_stored = |path: &String| {
-            self.storage.snapshot(Workspace::Root, path).is_ok_and(|found| found.is_some())
-        };
-        let stored = folders("").chain(folders("tmp/")).filter(is_stored);
+        let remote = self.storage.writable_remotes().unwrap_or_default();
+        let workspaces = [Workspace::Root, Workspace::Tmp].into_iter().chain(remote);
+        let stored = workspaces.flat_map(|workspace| self.storage.stored_tables(workspace));
         stored.chain(self.telemetry.paths()).chain(self.agenda.paths()).collect()
     }
 
     pub(crate) fn find(&self, path: &str, options: &Options) -> Result<Found> {
-        if let Some(snapshot) = self.storage.snapshot(Workspace::Root, path)? {
+        let (workspace, name) = self.storage.locate(path)?;
+        if let Some(snapshot) = self.storage.snapshot(workspace, &name)? {
             return Ok(Found::Stored(snapshot));
         }
         if self.telemetry.read(path).under(None, 0).entries.is_empty() {
             return Ok(Found::Nothing);
         }
-        let reference = Target::Lasting(Workspace::Root, path.to_owned()).reference();
+        let reference = Target::Lasting(workspace, name).reference();
         let table = self.storage.open_table(&reference, options, &Default::default())?;
         Ok(table.filter(is_foreign).map_or(Found::Nothing, |table| Found::Foreign(Arc::new(table))))
     }
@@ -154,7 +152,9 @@ impl Layouts {
     async fn tend(&self, path: &str, options: &Options) -> Result<bool> {
         let works = options.flag(options::LAYOUT_BACKGROUND);
         let advises = works && options.flag(options::LAYOUT_ENABLED);
+        let (workspace, name) = self.storage.locate(path)?;
         let snapshot = match block_in_place(|| self.find(path, options))? {
+            Found::Stored(_) if !self.storage.is_writable(workspace)? => return Ok(true),
             Found::Stored(snapshot) => snapshot,
             Found::Foreign(table) if advises => {
                 return block_in_place(|| self.index(&table, Urge::IfItPays, options, &self.life));
@@ -165,12 +165,12 @@ impl Layouts {
                 self.foreign.forget(path);
                 self.agenda.0.lock().retain(|known, item| known != path || item.is_due);
                 // A dropped table's last reader may have gone by now.
-                block_in_place(|| self.storage.sweep_beside(path));
+                block_in_place(|| self.storage.sweep_beside(workspace, &name));
                 return Ok(true);
             }
         };
         let (is_tidy, manifest) =
-            (block_in_place(|| snapshot.tidy())?, Arc::clone(&snapshot.manifest));
+            (block_in_place(|| snapshot.tidy(&self.storage))?, Arc::clone(&snapshot.manifest));
         drop(snapshot);
         if !works {
             return Ok(is_tidy);
@@ -190,7 +190,7 @@ impl Layouts {
         {
             return Ok(is_tidy && is_quiet);
         }
-        let target = Target::Lasting(Workspace::Root, path.to_owned());
+        let target = Target::Lasting(workspace, name);
         let draft = block_in_place(|| {
             Draft::to_arrange(&self.storage, &target, false, options, &self.life)
         })?;
@@ -224,7 +224,10 @@ fn work(
         let Ok(options) = options() else { continue };
         match known_options.replace(options.clone()) {
             // Another process may have died in the middle of its work.
-            None => layouts.known_paths().iter().for_each(|path| layouts.agenda.add(path)),
+            None => {
+                layouts.storage.sweep_remotes();
+                layouts.known_paths().iter().for_each(|path| layouts.agenda.add(path));
+            }
             Some(known)
                 if !known
                     .iter()

@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, RecordBatch, new_empty_array};
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use kiri_common::{Options, Result};
-use kiri_connectors::{Layout, LayoutPredicate, Manifest, SortKey, Table};
+use kiri_connectors::{Layout, LayoutPredicate, Manifest, SortKey, Table, Workspace};
 use kiri_exec::types::{TEXT, timestamptz};
 
 use crate::advisor::{Urge, advise};
@@ -207,8 +207,9 @@ impl Layouts {
     }
 
     fn advice(&self, path: &str, facts: &Facts, options: &Options) -> Result<Vec<Row>> {
+        let (workspace, name) = self.storage.locate(path)?;
         let row = |key: &SortKey, manifest, benefit, chosen: bool, reason: String| {
-            let ddl = sql::ddl(path, key, manifest);
+            let ddl = sql::ddl(workspace, &name, key, manifest);
             vec![
                 word(key.kind()),
                 text(sql::keys(key, manifest)),
@@ -262,9 +263,12 @@ impl Layouts {
                 "scan_predicates" => facts.scan_predicates(),
                 _ => self.advice(&path, &facts, options)?,
             };
-            let (schema, table) = path
-                .strip_prefix("tmp/")
-                .map_or(("public", path.as_str()), |table| ("dfs.tmp", table));
+            let (workspace, name) = self.storage.locate(&path)?;
+            let (schema, table) = match (workspace, name.strip_prefix("tmp/")) {
+                (Workspace::Root, Some(table)) => ("dfs.tmp", table),
+                (Workspace::Root, None) => ("public", name.as_str()),
+                _ => (workspace.name(), name.as_str()),
+            };
             rows.extend(
                 own.into_iter().map(|row| [vec![word(table)], row, vec![word(schema)]].concat()),
             );

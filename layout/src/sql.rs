@@ -4,7 +4,7 @@ use arrow::datatypes::DataType;
 use datafusion::sql::sqlparser::keywords::{
     ALL_KEYWORDS, ALL_KEYWORDS_INDEX, RESERVED_FOR_COLUMN_ALIAS, RESERVED_FOR_TABLE_ALIAS,
 };
-use kiri_connectors::{Manifest, SortKey};
+use kiri_connectors::{Manifest, SortKey, Workspace};
 use kiri_exec::types::{Family, full_type_name};
 use kiri_exec::{Function, Term, stock};
 use serde_json::Value;
@@ -161,9 +161,16 @@ pub(crate) fn keys(key: &SortKey, manifest: Option<&Manifest>) -> Option<String>
 }
 
 /// The statement that gives the table at `path` this key.
-pub(crate) fn ddl(path: &str, key: &SortKey, manifest: Option<&Manifest>) -> String {
-    let table =
-        if path.contains('/') { format!("dfs.{}", identifier(path)) } else { identifier(path) };
+pub(crate) fn ddl(
+    workspace: Workspace,
+    path: &str,
+    key: &SortKey,
+    manifest: Option<&Manifest>,
+) -> String {
+    let table = match workspace {
+        Workspace::Root if !path.contains('/') => identifier(path),
+        _ => format!("{}.{}", identifier(workspace.name()), identifier(path)),
+    };
     let can_be_written =
         key.predicates().iter().all(|listed| exact(&listed.predicate.term).is_some());
     let keys = keys(key, manifest).unwrap_or_default();

@@ -10,7 +10,7 @@ use arrow::array::{
 use datafusion::sql::sqlparser::ast::Ident;
 use kiri_common::options::{self, Scope};
 use kiri_common::{Error, Result, SqlState};
-use kiri_connectors::{Entry, PluginSchema, Storage, Target, Workspace};
+use kiri_connectors::{Entry, Metadata, PluginSchema, Storage, Target, Workspace};
 
 use crate::Context;
 use crate::pg_catalog::CatalogSchema;
@@ -320,13 +320,21 @@ pub fn files(name: Option<&[Ident]>, context: &Context) -> Result<RecordBatch> {
     };
     let entries = context.storage.entries(workspace, &path)?;
     let each = || entries.iter().map(|entry| &entry.metadata);
-    let flags = |flag: fn(&std::fs::Metadata) -> bool| {
+    let flags = |flag: fn(&Metadata) -> bool| {
         Arc::new(each().map(|metadata| Some(flag(metadata))).collect::<BooleanArray>()) as ArrayRef
     };
-    let times = |seconds: fn(&std::fs::Metadata) -> i64| {
-        let micros = each().map(|metadata| seconds(metadata).saturating_mul(1_000_000));
-        Arc::new(TimestampMicrosecondArray::from_iter_values(micros).with_timezone("UTC"))
-            as ArrayRef
+    let times = |seconds: fn(&Metadata) -> Option<i64>| {
+        let micros = each().map(|metadata| Some(seconds(metadata)?.saturating_mul(1_000_000)));
+        Arc::new(TimestampMicrosecondArray::from_iter(micros).with_timezone("UTC")) as ArrayRef
+    };
+    // A remote store tells only sizes, and when files were written.
+    let local = |text: &dyn Fn(&std::fs::Metadata) -> String| {
+        texts(each().map(|metadata| metadata.local().map(text).unwrap_or_default()))
+    };
+    let modified = |metadata: &Metadata| match metadata {
+        Metadata::Local(metadata) => Some(metadata.mtime()),
+        Metadata::Object(identity) => Some(identity.modified_nanos / 1_000_000_000),
+        Metadata::Folder => None,
     };
     let permissions = |mode: u32| {
         "rwxrwxrwx"
@@ -336,16 +344,16 @@ pub fn files(name: Option<&[Ident]>, context: &Context) -> Result<RecordBatch> {
     };
     rows([
         ("name", texts(entries.iter().map(|entry| &entry.name))),
-        ("isDirectory", flags(std::fs::Metadata::is_dir)),
-        ("isFile", flags(std::fs::Metadata::is_file)),
+        ("isDirectory", flags(Metadata::is_dir)),
+        ("isFile", flags(Metadata::is_file)),
         (
             "length",
             Arc::new(Int64Array::from_iter_values(each().map(|metadata| metadata.len() as i64))),
         ),
-        ("owner", texts(each().map(|metadata| metadata.uid().to_string()))),
-        ("group", texts(each().map(|metadata| metadata.gid().to_string()))),
-        ("permissions", texts(each().map(|metadata| permissions(metadata.mode())))),
-        ("accessTime", times(MetadataExt::atime)),
-        ("modificationTime", times(MetadataExt::mtime)),
+        ("owner", local(&|metadata| metadata.uid().to_string())),
+        ("group", local(&|metadata| metadata.gid().to_string())),
+        ("permissions", local(&|metadata| permissions(metadata.mode()))),
+        ("accessTime", times(|metadata| metadata.local().map(MetadataExt::atime))),
+        ("modificationTime", times(modified)),
     ])
 }

@@ -192,8 +192,11 @@ fn read_file(path: &Path) -> Result<Flags> {
     let text =
         fs::read_to_string(path).map_err(|error| Error::io(format_args!("read {name}"), &error))?;
     let mut flags: Flags = toml::from_str(&text).map_err(|error| {
+        // The usual form quotes the line, which may hold a secret.
+        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+        let line = 1 + before.matches('\n').count();
         Error::new(SqlState::CONFIG_FILE_ERROR, format!("invalid {name}"))
-            .detail(error.to_string().trim_end())
+            .detail(format!("Line {line}: {}", error.message().trim_end()))
     })?;
     let folder = path.parent().unwrap_or(Path::new(""));
     for peer in &mut flags.peers {

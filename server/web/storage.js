@@ -3,6 +3,14 @@ import { badge, h, problem, redraw, show } from "./dom.js";
 
 const TEMPLATES = {
   file: { type: "file", enabled: true, workspaces: { logs: { location: "/logs", writable: false } } },
+  s3: {
+    type: "file",
+    enabled: true,
+    connection: "s3://bucket",
+    config: { "fs.s3a.access.key": "", "fs.s3a.secret.key": "", "fs.s3a.endpoint": "", "fs.s3a.endpoint.region": "" },
+    workspaces: { default: { location: "/", writable: false } },
+  },
+  hdfs: { type: "file", enabled: true, connection: "hdfs://localhost:8020", workspaces: { default: { location: "/", writable: false } } },
   hbase: { type: "hbase", enabled: true, zookeeper: "localhost:2181" },
 };
 

@@ -1,22 +1,20 @@
 //! From a path or glob to its files. Nothing here is cached, so every statement sees the files
 //! that are there when it starts.
 
-use std::fs::Metadata;
-use std::io;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use globset::{GlobBuilder, GlobMatcher};
 use kiri_common::{Activity, Error, Result, SqlState};
 
-use super::{DataFile, Place, Workspace};
+use super::{Address, DataFile, Metadata, Place, Workspace};
 use crate::Storage;
 use crate::format::Format;
-use crate::stored::{Seen, Snapshot};
+use crate::remote::in_parallel;
+use crate::stored::{META_FOLDER, Seen, Snapshot};
 use crate::view::VIEW_SUFFIX;
 
 /// A file of a table.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Found {
     pub file: DataFile,
     /// The folders between the table's root and the file.
@@ -63,16 +61,15 @@ impl Storage {
         match folder.metadata()? {
             Some(metadata) if metadata.is_dir() => {}
             Some(metadata) => {
-                return Ok(vec![Entry {
-                    name: self.data_file(&folder, &metadata).name().to_owned(),
-                    metadata,
-                }]);
+                let name = folder.path.rsplit('/').next().unwrap_or_default().to_owned();
+                return Ok(vec![Entry { name, metadata }]);
             }
             None if workspace.segments(path)?.is_empty() => return Ok(Vec::new()),
             None => return Err(self.not_found(workspace, path)),
         }
         let follow = |entry: Entry| Some(self.follow(&folder, entry).ok()??.1);
-        Ok(read_folder(&folder)?.into_iter().filter_map(follow).collect())
+        let entries = self.without_unfinished(&folder, read_folder(&folder)?)?;
+        Ok(entries.into_iter().filter_map(follow).collect())
     }
 
     /// The error for a path with nothing at it.
@@ -85,12 +82,15 @@ impl Storage {
         let names = || siblings.iter().filter_map(Entry::table_name);
         let with_extension = names()
             .find(|known| known.strip_prefix(name).is_some_and(|rest| rest.starts_with('.')));
+        let root = match self.place(workspace, "").map(|top| top.address) {
+            Ok(Address::Remote(top)) => top.remote.connection().to_string(),
+            _ => self.root().display().to_string(),
+        };
         let error =
             Error::new(SqlState::UNDEFINED_TABLE, format!("relation \"{path}\" does not exist"))
                 .detail(format!(
-                    "Nothing in the workspace {} matches it. The root is \"{}\".",
-                    workspace.name(),
-                    self.root().display()
+                    "Nothing in the workspace {} matches it. The root is \"{root}\".",
+                    workspace.name()
                 ));
         match with_extension {
             Some(known) => error
@@ -125,10 +125,10 @@ impl Storage {
         }
         // A name that exists is taken literally, whatever characters it holds.
         match place.metadata()? {
-            Some(metadata) if metadata.is_dir() => walk.folder(&place, &[])?,
+            Some(metadata) if metadata.is_dir() => walk.folder(&place, &[], None)?,
             Some(metadata) if metadata.is_file() => {
                 walk.found.push(Found {
-                    file: self.data_file(&place, &metadata),
+                    file: self.data_file(&place.path, &place.address, metadata.identity()),
                     folders: Vec::new(),
                     stored: None,
                     named: true,
@@ -151,7 +151,7 @@ impl Storage {
                     .map(|segment| compile(segment))
                     .collect::<Result<Vec<_>>>()?;
                 if top.metadata()?.is_some_and(|metadata| metadata.is_dir()) {
-                    walk.folder(&top, &patterns)?;
+                    walk.folder(&top, &patterns, None)?;
                 }
                 if walk.found.is_empty() {
                     return Ok(None);
@@ -164,8 +164,8 @@ impl Storage {
     /// Where an entry of `folder` leads. `None` for a dangling link and for the data directory.
     fn follow(&self, folder: &Place, entry: Entry) -> Result<Option<(Place, Entry)>> {
         let place = folder.plain_child(&entry.name);
-        if !entry.metadata.is_symlink() {
-            return Ok((place.real != self.data_dir()).then_some((place, entry)));
+        if !entry.metadata.local().is_some_and(|metadata| metadata.is_symlink()) {
+            return Ok((place.address.local() != Some(self.data_dir())).then_some((place, entry)));
         }
         let place = self.confine(place)?;
         Ok(place.metadata()?.map(|metadata| (place, Entry { name: entry.name, metadata })))
@@ -179,21 +179,14 @@ fn compile(segment: &str) -> Result<GlobMatcher> {
     Ok(glob.compile_matcher())
 }
 
-/// The entries of a folder in name order, links not followed.
 fn read_folder(folder: &Place) -> Result<Vec<Entry>> {
-    let failed = |error| folder.failed("list", &error);
-    let mut entries = Vec::new();
-    for entry in folder.real.read_dir().map_err(failed)? {
-        let entry = entry.map_err(failed)?;
-        match entry.metadata() {
-            Ok(metadata) => entries
-                .push(Entry { name: entry.file_name().to_string_lossy().into_owned(), metadata }),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-            Err(error) => return Err(failed(error)),
-        }
-    }
-    entries.sort_unstable_by(|a, b| a.name.cmp(&b.name));
-    Ok(entries)
+    folder.address.list().map_err(|error| folder.failed("list", &error))
+}
+
+/// Lists the remote ones among `folders`, many at a time.
+fn read_ahead(folders: &[&Place]) -> Result<Vec<Vec<Entry>>> {
+    let remote: Vec<_> = folders.iter().filter(|folder| folder.address.is_remote()).collect();
+    in_parallel(&remote, |folder| read_folder(folder))
 }
 
 struct Walk<'a> {
@@ -202,39 +195,57 @@ struct Walk<'a> {
     activity: &'a Activity,
     found: Vec<Found>,
     folders: Vec<String>,
-    ancestors: Vec<PathBuf>,
+    ancestors: Vec<Address>,
 }
 
 impl Walk<'_> {
-    /// Collects what matches `patterns`, one for each level, and everything below that.
-    fn folder(&mut self, folder: &Place, patterns: &[GlobMatcher]) -> Result<()> {
+    /// Collects what matches `patterns`, one for each level, and everything below that. `listed`
+    /// is what the folder holds, if that was read ahead.
+    fn folder(
+        &mut self,
+        folder: &Place,
+        patterns: &[GlobMatcher],
+        listed: Option<Vec<Entry>>,
+    ) -> Result<()> {
         self.activity.check()?;
         // A link back up would be walked for ever, and its files are being collected already.
-        if self.ancestors.contains(&folder.real) {
+        if self.ancestors.contains(&folder.address) {
             return Ok(());
         }
         let wanted = |name: &str| patterns.first().is_none_or(|pattern| pattern.is_match(name));
         let rest = patterns.get(1..).unwrap_or_default();
-        match (self.sight)(folder)? {
-            Seen::Table(snapshot) if rest.is_empty() => {
-                return self.stored(folder, &snapshot, wanted);
+        // A remote table's files arrive one by one, after its manifest. Looking for that only after
+        // the listing keeps some of them from being taken for all.
+        let listed = if listed.is_some() { listed } else { read_ahead(&[folder])?.pop() };
+        if listed
+            .as_ref()
+            .is_none_or(|entries| entries.iter().any(|entry| entry.name == META_FOLDER))
+        {
+            match (self.sight)(folder)? {
+                Seen::Table(snapshot) if rest.is_empty() => {
+                    return self.stored(folder, &snapshot, wanted);
+                }
+                Seen::Table(_) | Seen::Dropped => return Ok(()),
+                Seen::Other => {}
             }
-            Seen::Table(_) | Seen::Dropped => return Ok(()),
-            Seen::Other => {}
         }
-        let entries = read_folder(folder)?;
-        self.ancestors.push(folder.real.clone());
-        for entry in entries {
-            if is_hidden(&entry.name) || entry.name.ends_with(VIEW_SUFFIX) || !wanted(&entry.name) {
-                continue;
+        let mut children = Vec::new();
+        for entry in listed.map_or_else(|| read_folder(folder), Ok)? {
+            if !is_hidden(&entry.name) && !entry.name.ends_with(VIEW_SUFFIX) && wanted(&entry.name)
+            {
+                children.extend(self.storage.follow(folder, entry)?);
             }
-            let Some((place, entry)) = self.storage.follow(folder, entry)? else { continue };
-            if entry.metadata.is_dir() {
-                self.folders.push(entry.name);
-                self.folder(&place, rest)?;
+        }
+        let folders = children.iter().filter(|(_, entry)| entry.metadata.is_dir());
+        let mut ahead = read_ahead(&Vec::from_iter(folders.map(|(place, _)| place)))?.into_iter();
+        self.ancestors.push(folder.address.clone());
+        for (place, Entry { name, metadata }) in children {
+            if metadata.is_dir() {
+                self.folders.push(name);
+                self.folder(&place, rest, ahead.next())?;
                 self.folders.pop();
-            } else if entry.metadata.is_file() && rest.is_empty() {
-                let file = self.storage.data_file(&place, &entry.metadata);
+            } else if metadata.is_file() && rest.is_empty() {
+                let file = self.storage.data_file(&place.path, &place.address, metadata.identity());
                 self.found.push(Found {
                     file,
                     folders: self.folders.clone(),
@@ -254,17 +265,12 @@ impl Walk<'_> {
         snapshot: &Arc<Snapshot>,
         wanted: impl Fn(&str) -> bool,
     ) -> Result<()> {
-        let entries = snapshot.is_committed().then(|| read_folder(folder)).transpose();
-        // Of a table that was dropped meanwhile, the files are found in the trash.
-        let entries =
-            if snapshot.is_in_place() { entries?.unwrap_or_default() } else { Vec::new() };
+        let (files, entries) = snapshot.files(self.storage)?;
         let manifest = &snapshot.manifest;
         let mut foreign: Vec<bool> = entries.iter().map(|entry| !is_hidden(&entry.name)).collect();
         let position = |name| entries.binary_search_by(|entry| entry.name.cmp(name)).ok();
-        for (index, listed) in manifest.files.iter().enumerate() {
-            let position = position(&listed.name).inspect(|position| foreign[*position] = false);
-            let seen = position.map(|position| &entries[position].metadata);
-            let mut file = snapshot.data_file(self.storage, listed, seen)?;
+        for (index, (listed, mut file)) in manifest.files.iter().zip(files).enumerate() {
+            position(&listed.name).inspect(|position| foreign[*position] = false);
             if wanted(&listed.name) {
                 file.path = folder.plain_child(&listed.name).path;
                 let (folders, stored) = (self.folders.clone(), Some((Arc::clone(snapshot), index)));
@@ -277,7 +283,7 @@ impl Walk<'_> {
             .filter_map(position)
             .for_each(|position| foreign[position] = false);
         // Files that a later commit brought, or that a draft has dropped, are not foreign.
-        if !foreign.contains(&true) || !snapshot.is_newest() || snapshot.is_draft {
+        if !foreign.contains(&true) || snapshot.is_draft || !snapshot.is_current()? {
             return Ok(());
         }
         for (entry, _) in entries.iter().zip(foreign).filter(|(_, foreign)| *foreign) {

@@ -1,22 +1,21 @@
-//! Blocking reads of one file through `object_store`.
+//! Blocking reads of one file.
 
 use std::cell::Cell;
 use std::fs::File;
-use std::future::Future;
 use std::io::{self, BufReader, Read};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use kiri_common::{Error, Result, SqlState};
-use object_store::path::Path;
-use object_store::{GetOptions, GetResultPayload, ObjectStore};
 use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
 
 use super::encoding::Transcoder;
 use super::{DataFile, Identity, Seal};
 use crate::Storage;
+use crate::remote::{self, Object, Pieces};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Compression {
@@ -38,6 +37,9 @@ impl Compression {
     }
 }
 
+/// Whoever reads on this often is likely to go on, and is read ahead of.
+const READS_OF_A_STREAM: u64 = 4;
+
 thread_local! {
     static BYTES_READ: Cell<u64> = const { Cell::new(0) };
 }
@@ -52,29 +54,8 @@ struct Opened {
 }
 
 enum Payload {
-    /// The local store hands over the file itself, which spares a copy and a thread hop a read.
     Local(File),
-    Remote(Arc<dyn ObjectStore>, Path),
-}
-
-impl Payload {
-    fn open(storage: &Storage, location: &str) -> io::Result<Self> {
-        // The files of temporary tables lie outside the root.
-        if location.starts_with('/') {
-            return File::open(location).map(Self::Local);
-        }
-        let path = Path::parse(location).map_err(io::Error::other)?;
-        Ok(match wait_briefly(storage.store.get_opts(&path, GetOptions::default()))?.payload {
-            GetResultPayload::File(handle, _) => Self::Local(handle),
-            GetResultPayload::Stream(_) => Self::Remote(Arc::clone(&storage.store), path),
-        })
-    }
-}
-
-/// The local store does its work on the blocking pool, so waiting for it holds up no task that
-/// it needs. Handing this thread's tasks to another first would cost more than the call.
-fn wait_briefly<T>(future: impl Future<Output = T>) -> T {
-    futures::executor::block_on(tokio::task::coop::unconstrained(future))
+    Remote(Pieces),
 }
 
 fn changed(file: &DataFile) -> Error {
@@ -86,27 +67,48 @@ fn changed(file: &DataFile) -> Error {
 }
 
 impl FileReader {
-    /// Opens the version of the file that was listed. One that has only grown, as logs do, is
-    /// read up to its listed size.
+    /// Opens the version of the file that was listed. A local one that has only grown, as logs do,
+    /// is read up to its listed size.
     pub fn open(storage: &Storage, file: &DataFile) -> Result<Self> {
         let failed = |error: io::Error| Error::io(format_args!("open \"/{}\"", file.path), &error);
         let moved = file.elsewhere.iter().map(|folder| format!("{folder}/{}", file.name()));
+        if let Some(listed) = storage.object(&file.location)? {
+            let remote = Arc::clone(&listed.remote);
+            let beside = |at: String| Some(Object::new(Arc::clone(&remote), remote::split(&at)?.1));
+            let pieces = Pieces::new(listed, moved.filter_map(beside), file.identity);
+            return Ok(Self::new(file, Payload::Remote(pieces)));
+        }
         for location in std::iter::once(file.location.clone()).chain(moved) {
-            let bytes = match Payload::open(storage, &location) {
+            // The location of a temporary table's file is absolute.
+            let handle = match File::open(storage.root().join(location)) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
                 opened => opened.map_err(failed)?,
             };
-            if let Payload::Local(handle) = &bytes {
-                let (now, then) =
-                    (Identity::from(&handle.metadata().map_err(failed)?), file.identity);
-                let untouched = (now.size, now.modified_nanos) == (then.size, then.modified_nanos);
-                if now.inode != then.inode || !(untouched || now.size > then.size) {
-                    continue;
-                }
+            let (now, then) = (Identity::from(&handle.metadata().map_err(failed)?), file.identity);
+            let untouched = (now.size, now.modified_nanos) == (then.size, then.modified_nanos);
+            if now.inode == then.inode && (untouched || now.size > then.size) {
+                return Ok(Self::new(file, Payload::Local(handle)));
             }
-            return Ok(Self(Arc::new(Opened { file: file.clone(), bytes })));
         }
         Err(changed(file))
+    }
+
+    fn new(file: &DataFile, bytes: Payload) -> Self {
+        Self(Arc::new(Opened { file: file.clone(), bytes }))
+    }
+
+    /// The same file. If it is remote, `ranges` are fetched before they are read.
+    pub fn expecting(&self, ranges: impl FnOnce() -> Vec<Range<u64>>) -> Self {
+        match &self.0.bytes {
+            Payload::Local(_) => self.clone(),
+            Payload::Remote(pieces) => {
+                Self::new(self.file(), Payload::Remote(pieces.expecting(ranges())))
+            }
+        }
+    }
+
+    fn cursor(&self, offset: u64) -> Cursor {
+        Cursor { reader: self.clone(), offset, reads: 0 }
     }
 
     pub fn file(&self) -> &DataFile {
@@ -127,26 +129,13 @@ impl FileReader {
         BYTES_READ.get()
     }
 
-    fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> Result<()> {
-        BYTES_READ.set(BYTES_READ.get() + buffer.len() as u64);
+    /// Fills at least one byte of `buffer`, which ends within the file.
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<usize> {
         let read = match &self.0.bytes {
-            Payload::Local(handle) => {
-                let read = handle.read_exact_at(buffer, offset);
-                if self.file().is_intact(handle).is_ok_and(|is_intact| !is_intact) {
-                    return Err(changed(self.file()));
-                }
-                read
-            }
-            Payload::Remote(store, path) => {
-                let range = offset..offset + buffer.len() as u64;
-                let options = GetOptions { range: Some(range.into()), ..GetOptions::default() };
-                let fetched = {
-                    let fetch = async { store.get_opts(path, options).await?.bytes().await };
-                    tokio::task::block_in_place(|| wait_briefly(fetch))
-                };
-                fetched.map_err(io::Error::from).and_then(|bytes| bytes.as_ref().read_exact(buffer))
-            }
+            Payload::Local(handle) => handle.read_exact_at(buffer, offset).map(|()| buffer.len()),
+            Payload::Remote(pieces) => pieces.read_at(buffer, offset),
         };
+        let read = read.inspect(|read| BYTES_READ.set(BYTES_READ.get() + *read as u64));
         read.map_err(|error| match error.kind() {
             io::ErrorKind::UnexpectedEof => changed(self.file()),
             _ => Error::io(format_args!("read \"/{}\"", self.file().path), &error),
@@ -155,11 +144,10 @@ impl FileReader {
 
     /// The file's content from `offset` on, decompressed if its name says so, and as UTF-8.
     pub fn content(&self, offset: u64) -> Result<Box<dyn Read + Send>> {
-        let from_start =
-            || BufReader::with_capacity(1 << 17, Cursor { reader: self.clone(), offset: 0 });
+        let from_start = || BufReader::with_capacity(1 << 17, self.cursor(0));
         let mut decoder: Box<dyn Read + Send> = match self.file().compression() {
             None if self.file().encoding.is_some() => Box::new(from_start()),
-            None => return Ok(Box::new(Cursor { reader: self.clone(), offset })),
+            None => return Ok(Box::new(self.cursor(offset))),
             Some(_) if self.size() == 0 => Box::new(io::empty()),
             Some(Compression::Gzip) => Box::new(flate2::bufread::MultiGzDecoder::new(from_start())),
             Some(Compression::Bzip2) => Box::new(bzip2::bufread::MultiBzDecoder::new(from_start())),
@@ -223,18 +211,24 @@ impl FileReader {
 pub struct Cursor {
     reader: FileReader,
     offset: u64,
+    reads: u64,
 }
 
 impl Read for Cursor {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.reader.size().saturating_sub(self.offset).min(buffer.len() as u64);
-        if length > 0 {
-            self.reader
-                .read_exact_at(&mut buffer[..length as usize], self.offset)
-                .map_err(io::Error::other)?;
+        if length == 0 {
+            return Ok(0);
         }
-        self.offset += length;
-        Ok(length as usize)
+        self.reads += 1;
+        if self.reads == READS_OF_A_STREAM
+            && let Payload::Remote(pieces) = &self.reader.0.bytes
+            && let Some(ahead) = pieces.streaming(self.offset)
+        {
+            self.reader = FileReader::new(self.reader.file(), Payload::Remote(ahead));
+        }
+        let read = self.reader.read_at(&mut buffer[..length as usize], self.offset);
+        read.inspect(|read| self.offset += *read as u64).map_err(io::Error::other)
     }
 }
 
@@ -249,7 +243,7 @@ impl ChunkReader for FileReader {
 
     fn get_read(&self, offset: u64) -> parquet::errors::Result<Self::T> {
         // Only page headers are read this way.
-        Ok(BufReader::with_capacity(1024, Cursor { reader: self.clone(), offset }))
+        Ok(BufReader::with_capacity(1024, self.cursor(offset)))
     }
 
     fn get_bytes(&self, offset: u64, length: usize) -> parquet::errors::Result<Bytes> {
@@ -257,8 +251,12 @@ impl ChunkReader for FileReader {
             return Err(ParquetError::EOF("its metadata points past the end of the file".into()));
         }
         let mut buffer = vec![0; length];
-        self.read_exact_at(&mut buffer, offset)
-            .map_err(|error| ParquetError::External(Box::new(error)))?;
+        let mut done = 0;
+        while done < length {
+            done += self
+                .read_at(&mut buffer[done..], offset + done as u64)
+                .map_err(|error| ParquetError::External(Box::new(error)))?;
+        }
         Ok(buffer.into())
     }
 }

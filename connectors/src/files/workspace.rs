@@ -1,15 +1,15 @@
 //! Workspaces, and the rule that no path leaves one.
 
-use std::fs::Metadata;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use kiri_common::{Error, Result, SqlState};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use super::{DataFile, Identity};
+use super::{Address, DataFile, Identity, Metadata};
 use crate::Storage;
+use crate::remote::Object;
 use crate::storage::resolve_missing;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,15 +60,19 @@ impl Workspace {
         }
     }
 
-    /// Relative to the root.
-    fn folder(self, storage: &Storage) -> Result<String> {
-        Ok(match self {
-            Self::Root => String::new(),
-            Self::Tmp => "tmp".into(),
-            Self::Added(name) => {
-                Self::Root.segments(&storage.added_workspace(name)?.location)?.join("/")
-            }
-        })
+    /// The workspace's own folder, with links not yet resolved.
+    fn folder(self, storage: &Storage) -> Result<Place> {
+        let (path, remote) = match self {
+            Self::Root => (String::new(), None),
+            Self::Tmp => ("tmp".into(), None),
+            Self::Added(name) => storage.added_folder(name)?,
+        };
+        let address = match remote {
+            Some(remote) => Address::Remote(Object::new(remote, &path)),
+            None if path.is_empty() => Address::Local(storage.root().to_owned()),
+            None => Address::Local(storage.root().join(&path)),
+        };
+        Ok(Place { workspace: self, path, address })
     }
 
     /// The segments of `path`, with `.` and `..` worked out.
@@ -102,23 +106,24 @@ impl Workspace {
 #[derive(Clone, Debug)]
 pub struct Place {
     pub workspace: Workspace,
-    /// Relative to the root, as the user knows it.
+    /// From the root or the top of its remote store, as the user knows it.
     pub path: String,
-    /// Absolute, with links resolved.
-    pub real: PathBuf,
+    /// With links resolved.
+    pub address: Address,
 }
 
 impl Place {
+    /// What [`Storage::locate`] takes.
+    pub fn key(&self) -> &str {
+        match &self.address {
+            Address::Local(_) => &self.path,
+            Address::Remote(object) => object.location(),
+        }
+    }
+
     /// `None` if nothing is there.
     pub fn metadata(&self) -> Result<Option<Metadata>> {
-        use io::ErrorKind::{InvalidFilename, NotADirectory, NotFound};
-        match self.real.metadata() {
-            Ok(metadata) => Ok(Some(metadata)),
-            Err(error) if matches!(error.kind(), NotFound | NotADirectory | InvalidFilename) => {
-                Ok(None)
-            }
-            Err(error) => Err(self.failed("open", &error)),
-        }
+        self.address.metadata().map_err(|error| self.failed("open", &error))
     }
 
     pub fn failed(&self, action: &str, error: &io::Error) -> Error {
@@ -129,54 +134,66 @@ impl Place {
     pub fn plain_child(&self, name: &str) -> Self {
         let path =
             if self.path.is_empty() { name.to_owned() } else { format!("{}/{name}", self.path) };
-        Self { workspace: self.workspace, path, real: self.real.join(name) }
+        Self { workspace: self.workspace, path, address: self.address.child(name) }
     }
 }
 
 impl Storage {
     pub(crate) fn place(&self, workspace: Workspace, path: &str) -> Result<Place> {
-        let top = Place { workspace, path: String::new(), real: self.root().to_owned() };
-        let folder = workspace.folder(self)?;
-        let segments =
-            folder.split('/').filter(|name| !name.is_empty()).chain(workspace.segments(path)?);
-        self.confine(segments.fold(top, |place, segment| place.plain_child(segment)))
+        let (top, segments) = (workspace.folder(self)?, workspace.segments(path)?);
+        self.confine(segments.into_iter().fold(top, |place, segment| place.plain_child(segment)))
     }
 
+    /// A name for `path` that is the same through every workspace: its path from the root, or
+    /// `PLUGIN://KEY`. [`Self::locate`] leads back.
     pub fn path_from_root(&self, workspace: Workspace, path: &str) -> Result<String> {
-        self.place(workspace, path).map(|place| place.path)
+        self.place(workspace, path).map(|place| place.key().to_owned())
     }
 
     /// Resolves the links in `place`, and refuses it if that leads anywhere forbidden.
-    pub(crate) fn confine(&self, mut place: Place) -> Result<Place> {
-        place.real = resolve_missing(&place.real);
-        let folder = place.workspace.folder(self)?;
-        let home = || resolve_missing(&self.root().join(folder));
-        if !place.real.starts_with(self.root())
-            || (place.workspace != Workspace::Root && !place.real.starts_with(home()))
+    pub(crate) fn confine(&self, place: Place) -> Result<Place> {
+        let Some(real) = place.address.local().map(resolve_missing) else { return Ok(place) };
+        let home = place.workspace.folder(self)?.address;
+        let is_home = |home| real.starts_with(resolve_missing(home));
+        if !real.starts_with(self.root())
+            || (place.workspace != Workspace::Root && !home.local().is_some_and(is_home))
         {
             return Err(place.workspace.outside(&format!("/{}", place.path)));
         }
-        if place.real.starts_with(self.data_dir()) {
+        if real.starts_with(self.data_dir()) {
             let message =
                 format!("permission denied: \"/{}\" lies in the data directory", place.path);
             return Err(Error::new(SqlState::INSUFFICIENT_PRIVILEGE, message));
         }
-        Ok(place)
+        Ok(Place { address: Address::Local(real), ..place })
     }
 
-    /// A real path as `object_store` knows it.
+    /// A real path as a [`DataFile`] gives it: from the root, unless it lies outside.
     pub(crate) fn location(&self, real: &Path) -> String {
         real.strip_prefix(self.root()).unwrap_or(real).to_string_lossy().into_owned()
     }
 
-    pub(crate) fn data_file(&self, place: &Place, metadata: &Metadata) -> DataFile {
-        DataFile {
-            path: place.path.clone(),
-            location: self.location(&place.real),
-            elsewhere: Arc::default(),
-            identity: Identity::from(metadata),
-            encoding: None,
-            guard: Default::default(),
+    /// The file at `address`, which the user knows as `path`.
+    pub(crate) fn data_file(&self, path: &str, address: &Address, identity: Identity) -> DataFile {
+        let location = match address {
+            Address::Local(real) => self.location(real),
+            Address::Remote(object) => object.location().to_owned(),
+        };
+        let (path, elsewhere) = (path.to_owned(), Arc::default());
+        DataFile { path, location, elsewhere, identity, encoding: None }
+    }
+
+    /// Whether `file` is still the version that was listed.
+    pub(crate) fn is_unchanged(&self, file: &DataFile) -> bool {
+        match self.object(&file.location) {
+            Ok(Some(object)) => {
+                object.head().is_ok_and(|now| now.is_some_and(|now| file.identity.is_version(&now)))
+            }
+            Ok(None) => {
+                let now = self.root().join(&file.location).metadata();
+                now.is_ok_and(|now| Identity::from(&now) == file.identity)
+            }
+            Err(_) => false,
         }
     }
 }

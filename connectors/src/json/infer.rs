@@ -234,11 +234,15 @@ pub fn describe(
     activity: &Activity,
 ) -> Result<Columns> {
     let (mut columns, mut keys, mut complete) = (Members::new(), 0, true);
-    for TableFile { file, format, .. } in files.iter().map(|file| &**file) {
-        let Format::Json(format) = format else { continue };
+    let surveyed = |TableFile { file, format, .. }: &TableFile| {
+        let Format::Json(format) = format else { return Ok(None) };
         let budget = sampling.budget(file);
         let load = || survey(&FileReader::open(storage, file)?, *format, budget, activity);
-        let survey = storage.cache.get(file, format!("{format:?} {budget}"), load)?;
+        storage.cache.get(file, format!("{format:?} {budget}"), load).map(Some)
+    };
+    crate::files::warm(files, |file| &file.file, |file| surveyed(file))?;
+    for file in files {
+        let Some(survey) = surveyed(file)? else { continue };
         for (key, shape) in &survey.columns {
             columns.entry(key.clone()).or_default().merge(shape, &mut keys);
         }

@@ -15,7 +15,7 @@ use super::quirks::mended;
 use super::thrift::footer_without_hints;
 use crate::Storage;
 use crate::cache::Cached;
-use crate::files::{DataFile, FileReader};
+use crate::files::{DataFile, FileReader, warm};
 use crate::table::{Columns, TableFile, check_column_count, respell};
 
 pub struct Footer {
@@ -150,6 +150,7 @@ pub fn describe(
     activity: &Activity,
 ) -> Result<Columns> {
     let mut columns = Columns::default();
+    warm(files, |file| &file.file, |file| Footer::load(storage, &file.file))?;
     let mut previous: Option<Arc<Footer>> = None;
     for TableFile { file, .. } in files.iter().map(|file| &**file) {
         activity.check()?;

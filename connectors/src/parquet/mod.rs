@@ -5,6 +5,7 @@ mod footer;
 mod meaning;
 mod pages;
 mod quirks;
+mod ranges;
 mod reader;
 mod statistics;
 mod thrift;

@@ -14,6 +14,7 @@ use super::conform::conform;
 use super::footer::decoding;
 use super::pages::{Failure, Pages};
 use super::quirks::unshifted;
+use super::ranges::byte_ranges;
 use crate::files::FileReader;
 use crate::scan::{Chunk, Chunks, Request};
 use crate::table::{BATCH_VALUES, Source};
@@ -48,7 +49,8 @@ pub fn read(
         let mask = ProjectionMask::roots(footer.decoder.parquet_schema(), roots);
         let index = metadata.offset_index().and_then(|groups| groups.get(group));
         let is_indexed = index.is_some_and(|columns| !columns.is_empty());
-        let pages = Pages { reader: reader.clone(), is_indexed, failure: failure.clone() };
+        let reader = reader.expecting(|| byte_ranges(&metadata, group, &mask, selection.as_ref()));
+        let pages = Pages { reader, is_indexed, failure: failure.clone() };
         let mut builder =
             ParquetRecordBatchReaderBuilder::new_with_metadata(pages, footer.decoder.clone())
                 .with_batch_size(batch_rows(metadata.row_group(group), &mask, request))

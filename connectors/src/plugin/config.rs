@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::Workspace;
+use crate::remote::{Connection, Settings};
 
 /// The names that Kiri's own schemas have, or stand for.
 const RESERVED: [&str; 8] =
@@ -24,13 +25,13 @@ pub enum PluginConfig {
 pub struct FileConfig {
     #[serde(default = "local_files")]
     pub connection: String,
+    #[serde(default, skip_serializing_if = "Settings::is_empty")]
+    pub(crate) config: Settings,
     #[serde(default)]
     pub workspaces: BTreeMap<String, WorkspaceConfig>,
     #[serde(default = "yes")]
     pub enabled: bool,
     /// Drill's other settings, which are taken only where they ask for nothing.
-    #[serde(default, skip_serializing)]
-    config: Unset,
     #[serde(default, skip_serializing)]
     formats: Unset,
 }
@@ -38,7 +39,7 @@ pub struct FileConfig {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct WorkspaceConfig {
-    /// A folder, with the root as `/`.
+    /// A folder, with the root or the connection as `/`.
     pub location: String,
     #[serde(default)]
     pub writable: bool,
@@ -59,7 +60,7 @@ impl TryFrom<Value> for Unset {
         match value {
             Value::Null | Value::Bool(false) => Ok(Self),
             Value::Object(members) if members.is_empty() => Ok(Self),
-            _ => Err("config, formats, defaultInputFormat and allowAccessOutsideWorkspace \
+            _ => Err("formats, defaultInputFormat and allowAccessOutsideWorkspace \
                 are not supported"),
         }
     }
@@ -160,7 +161,7 @@ fn invalid(message: String) -> Error {
     Error::new(SqlState::INVALID_PARAMETER_VALUE, message)
 }
 
-fn check_name(what: &str, name: &str) -> Result<()> {
+pub(super) fn check_name(what: &str, name: &str) -> Result<()> {
     let is_plain = |letter: char| matches!(letter, 'a'..='z' | '0'..='9' | '_' | '-');
     if (1..=63).contains(&name.len()) && name.chars().all(is_plain) {
         return Ok(());
@@ -169,29 +170,46 @@ fn check_name(what: &str, name: &str) -> Result<()> {
         .hint("Use up to 63 lower-case letters, digits, underscores and hyphens."))
 }
 
+impl WorkspaceConfig {
+    fn new(location: &str, writable: bool) -> Self {
+        Self {
+            location: location.into(),
+            writable,
+            default_input_format: Unset,
+            allow_access_outside_workspace: Unset,
+        }
+    }
+}
+
 impl FileConfig {
     /// `dfs` as it is before anyone adds to it.
     pub(super) fn dfs() -> Self {
-        let workspace = |location: &str| WorkspaceConfig {
-            location: location.into(),
-            writable: true,
-            default_input_format: Unset,
-            allow_access_outside_workspace: Unset,
-        };
+        let workspace = |location: &str| WorkspaceConfig::new(location, true);
         let workspaces = [("default", "/"), ("root", "/"), ("tmp", "/tmp")];
         Self {
             connection: local_files(),
             workspaces: workspaces.map(|(name, folder)| (name.into(), workspace(folder))).into(),
             enabled: true,
-            config: Unset,
+            config: Settings::default(),
             formats: Unset,
         }
     }
 
-    fn check(&self) -> Result<()> {
-        if self.connection != local_files() {
-            return Err(Error::unsupported(format_args!("the connection \"{}\"", self.connection))
-                .hint("A file plugin reads folders under the root: use \"file:///\"."));
+    /// The folder of one of the plugin's workspaces, from the root or the top of the store.
+    pub(super) fn folder(&self, workspace: &WorkspaceConfig) -> Result<String> {
+        let connection = Connection::parse(&self.connection)?;
+        let mut segments =
+            Workspace::Root.segments(connection.as_ref().map_or("", Connection::folder))?;
+        segments.extend(Workspace::Root.segments(&workspace.location)?);
+        Ok(segments.join("/"))
+    }
+
+    /// A remote plugin that names no workspace gets one for reading all of its store.
+    fn check(&mut self) -> Result<()> {
+        let connection = Connection::parse(&self.connection)?;
+        self.config.check(connection.as_ref())?;
+        if connection.is_some() && self.workspaces.is_empty() {
+            self.workspaces.insert("default".into(), WorkspaceConfig::new("/", false));
         }
         self.workspaces.iter().try_for_each(|(name, workspace)| {
             check_name("workspace", name)?;
@@ -213,6 +231,32 @@ impl PluginConfig {
         }
     }
 
+    pub(crate) fn is_remote(&self) -> bool {
+        matches!(self, Self::File(files) if files.connection != local_files())
+    }
+
+    pub(super) fn has_secrets(&self) -> bool {
+        matches!(self, Self::File(files) if files.config.secrets().next().is_some())
+    }
+
+    /// The plugin as it may be shown. [`Storage::put_plugin`](crate::Storage::put_plugin) takes it back.
+    pub fn masked(mut self) -> Self {
+        if let Self::File(files) = &mut self {
+            files.config = files.config.masked();
+        }
+        self
+    }
+
+    /// Puts back the secrets of `old`, where they are masked.
+    pub(super) fn unmasked(mut self, old: Option<&Self>) -> Result<Self> {
+        match (&mut self, old) {
+            (Self::File(new), Some(Self::File(old))) => new.config.unmask(&old.config)?,
+            (Self::File(new), _) => new.config.unmask(&Settings::default())?,
+            (Self::HBase(_), _) => {}
+        }
+        Ok(self)
+    }
+
     pub fn enabled(&self) -> bool {
         let (Self::File(FileConfig { enabled, .. }) | Self::HBase(HBaseConfig { enabled, .. })) =
             self;
@@ -232,7 +276,7 @@ impl PluginConfig {
             let message = format!("the name \"{name}\" is taken by a schema of Kiri's");
             return Err(Error::new(SqlState::INVALID_NAME, message));
         }
-        match &self {
+        match &mut self {
             Self::File(files) => files.check()?,
             Self::HBase(hbase) if hbase.znode.starts_with('/') => _ = hbase.quorum()?,
             Self::HBase(hbase) => {
@@ -240,6 +284,10 @@ impl PluginConfig {
             }
         }
         if name == super::DFS {
+            if self.is_remote() {
+                return Err(invalid("dfs must stay on local files".into())
+                    .hint("Add a plugin of another name."));
+            }
             let Self::File(FileConfig { workspaces, enabled: true, .. }) = &mut self else {
                 return Err(invalid("dfs must stay an enabled file plugin".into()));
             };

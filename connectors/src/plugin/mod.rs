@@ -7,12 +7,15 @@
 mod config;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 pub use config::{FileConfig, HBaseConfig, PluginConfig, WorkspaceConfig};
 use kiri_common::{Document, Error, Result, SqlState, StateDir};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use crate::files::Address;
+use crate::remote::{self, Object, Remote};
 use crate::{Storage, Workspace};
 
 const DFS: &str = "dfs";
@@ -28,9 +31,15 @@ fn intern(name: String) -> &'static str {
     name
 }
 
-/// `name`, if a plugin has ever given a schema of that name.
+/// `name`, if a plugin has given a schema of that name, or if one could that this process has yet to
+/// look at. So that plans cannot fill the memory with names, the second holds for only so many.
 pub(crate) fn interned(name: &str) -> Option<&'static str> {
-    NAMES.lock().get(name).copied()
+    const MAX_NAMES: usize = 10_000;
+    let names = NAMES.lock();
+    let (known, has_room) = (names.get(name).copied(), names.len() < MAX_NAMES);
+    drop(names);
+    let is_possible = name.splitn(2, '.').all(|part| config::check_name("schema", part).is_ok());
+    known.or_else(|| (has_room && is_possible).then(|| intern(name.to_owned())))
 }
 
 #[derive(Default, Deserialize, Serialize)]
@@ -41,6 +50,10 @@ struct Stored {
 
 impl Document for Stored {
     const VERSION: u32 = 1;
+
+    fn is_private(&self) -> bool {
+        self.plugins.values().flatten().any(PluginConfig::has_secrets)
+    }
 }
 
 /// A schema besides those of [`Workspace::SCHEMAS`].
@@ -77,7 +90,7 @@ fn no_schema(name: &str) -> Error {
 }
 
 impl Storage {
-    /// Every plugin by name, enabled or not.
+    /// Every plugin by name, enabled or not, with its secrets.
     pub fn plugins(&self) -> Result<BTreeMap<String, PluginConfig>> {
         let mut plugins = self.initial_plugins.clone();
         let stored: Stored = StateDir::new(self.data_dir()).read(FILE)?.unwrap_or_default();
@@ -93,7 +106,7 @@ impl Storage {
     /// Adds or replaces a plugin, for every statement from now on.
     pub fn put_plugin(&self, name: &str, plugin: PluginConfig) -> Result<()> {
         let name = name.to_ascii_lowercase();
-        let plugin = plugin.checked(&name)?;
+        let plugin = plugin.unmasked(self.plugins()?.get(&name))?.checked(&name)?;
         StateDir::new(self.data_dir()).update(FILE, |stored: &mut Stored| {
             if self.initial_plugins.get(&name) == Some(&plugin) {
                 stored.plugins.remove(&name);
@@ -151,17 +164,78 @@ impl Storage {
         self.plugins()?.remove(name).filter(PluginConfig::enabled).ok_or_else(|| no_schema(name))
     }
 
-    /// The settings of [`Workspace::Added`].
-    pub(crate) fn added_workspace(&self, schema: &str) -> Result<WorkspaceConfig> {
+    /// The settings of [`Workspace::Added`], after the name and the settings of its plugin.
+    fn added_workspace<'a>(
+        &self,
+        schema: &'a str,
+    ) -> Result<(&'a str, FileConfig, WorkspaceConfig)> {
         let (plugin, workspace) = schema.split_once('.').unwrap_or((schema, "default"));
         let PluginConfig::File(mut files) = self.plugin(plugin)? else {
             return Err(no_schema(schema));
         };
-        files.workspaces.remove(workspace).ok_or_else(|| no_schema(schema))
+        let workspace = files.workspaces.remove(workspace).ok_or_else(|| no_schema(schema))?;
+        Ok((plugin, files, workspace))
+    }
+
+    /// The folder of [`Workspace::Added`], and its store unless that is the local one.
+    pub(crate) fn added_folder(&self, schema: &str) -> Result<(String, Option<Arc<Remote>>)> {
+        let (plugin, files, workspace) = self.added_workspace(schema)?;
+        Ok((files.folder(&workspace)?, self.remote(plugin, &files)?))
     }
 
     pub fn is_writable(&self, workspace: Workspace) -> Result<bool> {
         let Workspace::Added(schema) = workspace else { return Ok(true) };
-        Ok(self.added_workspace(schema)?.writable)
+        Ok(self.added_workspace(schema)?.2.writable)
     }
+
+    /// The workspaces in remote stores that may be written.
+    pub fn writable_remotes(&self) -> Result<Vec<Workspace>> {
+        let mut found = Vec::new();
+        for (name, plugin) in self.plugins()? {
+            let is_used = plugin.enabled() && plugin.is_remote();
+            let (PluginConfig::File(files), true) = (plugin, is_used) else { continue };
+            let writable = files.workspaces.iter().filter(|(_, workspace)| workspace.writable);
+            found.extend(writable.map(|(workspace, _)| added(&name, workspace)));
+        }
+        Ok(found)
+    }
+
+    /// A workspace and a path in it, for what [`Self::path_from_root`] gave. Of the remote ones that
+    /// hold it, this is the nearest, and a writable one if there is any.
+    pub fn locate(&self, key: &str) -> Result<(Workspace, String)> {
+        let Some((name, key)) = remote::split(key) else {
+            return Ok((Workspace::Root, key.to_owned()));
+        };
+        let PluginConfig::File(files) = self.plugin(name)? else { return Err(no_schema(name)) };
+        let segments = Workspace::Root.segments(key)?;
+        let holders = files.workspaces.iter().filter_map(|(own, workspace)| {
+            let folder = files.folder(workspace).ok()?;
+            let folder = Workspace::Root.segments(&folder).ok()?;
+            segments.starts_with(&folder).then_some((workspace.writable, folder.len(), own))
+        });
+        let nearest =
+            holders.min_by_key(|(writable, depth, _)| (!writable, segments.len() - depth));
+        let (_, depth, workspace) = nearest.ok_or_else(|| {
+            let message = format!("permission denied: \"/{key}\" lies in no workspace of {name}");
+            Error::new(SqlState::INSUFFICIENT_PRIVILEGE, message)
+        })?;
+        Ok((added(name, workspace), segments[depth..].join("/")))
+    }
+
+    /// [`Self::locate`] for a file's `path`, in the store that `workspace` is in.
+    pub(crate) fn locate_beside(
+        &self,
+        workspace: Workspace,
+        path: &str,
+    ) -> Result<(Workspace, String)> {
+        match self.place(workspace, "")?.address {
+            Address::Local(_) => Ok((Workspace::Root, path.to_owned())),
+            Address::Remote(top) => self.locate(Object::new(top.remote, path).location()),
+        }
+    }
+}
+
+fn added(plugin: &str, workspace: &str) -> Workspace {
+    let name = if workspace == "default" { plugin.into() } else { format!("{plugin}.{workspace}") };
+    Workspace::Added(intern(name))
 }

@@ -16,7 +16,7 @@ pub trait ScanHook: fmt::Debug + Send + Sync {
     /// Called as a query's scan is planned.
     fn advise(self: Arc<Self>, wanted: &Wanted) -> Advice;
 
-    /// Called after a commit to the stored table at `path`, relative to the root.
+    /// Called after a commit to the stored table at `path`, as `Storage::path_from_root` names it.
     fn changed(&self, path: &str);
 }
 

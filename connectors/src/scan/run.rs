@@ -23,6 +23,7 @@ use super::{Chunk, Chunks, Morsel, Pruner, Request, ScanColumn, ScanSpec, Watch,
 use crate::files::FileReader;
 use crate::format::Format;
 use crate::parquet::Footer;
+use crate::remote::heeding;
 use crate::table::{Source, TableFile};
 use crate::text::Splits;
 use crate::{Storage, json, parquet, text};
@@ -191,7 +192,8 @@ impl Run {
             let first = std::mem::replace(row, *row + chunk.rows);
             finishers[morsel.file].finish(chunk, file, first, tally.as_ref()).map(Some)
         };
-        std::iter::from_fn(move || next().transpose())
+        let activity = Arc::clone(&self.activity);
+        std::iter::from_fn(move || heeding(&activity, &mut next).transpose())
     }
 
     fn pruner(&self) -> Option<Arc<Pruner>> {

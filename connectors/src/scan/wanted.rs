@@ -11,11 +11,15 @@ use serde::{Deserialize, Serialize};
 use super::run::compile;
 use super::{Morsel, Pruner, ScanColumn, ScanSpec, Shortcut, read_morsels};
 use crate::bitmaps::Rows;
+use crate::files::warm;
 use crate::format::Format;
 use crate::parquet::Footer;
 use crate::table::{Source, Table, TableFile};
 use crate::text::Splits;
 use crate::{Bitmaps, Formula};
+
+/// Each range of a remote text file costs a round trip, so they are made larger, up to this.
+const REMOTE_SPLIT_BYTES: u64 = 8 << 20;
 
 type Part = (Option<usize>, u64);
 
@@ -161,15 +165,28 @@ impl Wanted {
             is_parquet: self.table.is_parquet(),
             sampled: self.table.sampled,
             prune: self.options.flag(options::PRUNING),
-            split_size: self.options.number(options::SPLIT_SIZE),
+            split_size: match (self.options.number(options::SPLIT_SIZE), self.files.first()) {
+                (size, Some(first)) if first.file.is_remote() && self.limit.is_none() => {
+                    size.max(REMOTE_SPLIT_BYTES.min(8 * size))
+                }
+                (size, _) => size,
+            },
         };
         let shortcut = shortcut.filter(|_| spec.is_parquet && !self.numbers_rows());
+        if shortcut.is_some() {
+            let load = |file: &Arc<TableFile>| Ok(self.table.stored_bitmaps(file));
+            warm(self.files.iter(), |file| &file.file, load)?;
+        }
         let picks = self.files.iter().map(|file| Pick::new(shortcut?, file));
         let mut layout = LayoutUse { picks: picks.collect(), ..LayoutUse::default() };
         let is_used = layout.picks.iter().any(Option::is_some);
         let pruner = self.pruner(&layout.open(&self.filters))?;
         let files: Vec<_> = self.files.iter().map(AsRef::as_ref).collect();
         let kept = pruner.as_ref().map(|pruner| pruner.keep_files(&files));
+        let is_kept =
+            |index: &usize| spec.is_parquet && kept.as_ref().is_none_or(|kept| kept[*index]);
+        let read = (0..files.len()).filter(is_kept).map(|index| &files[index].file);
+        warm(read, |file| file, |file| Footer::load(&self.table.storage, file))?;
         for (index, pick) in std::mem::take(&mut layout.picks).into_iter().enumerate() {
             let file = &self.files[index];
             if kept.as_ref().is_some_and(|kept| !kept[index]) {

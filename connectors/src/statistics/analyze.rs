@@ -74,11 +74,8 @@ impl HyperLogLog {
 impl Table {
     fn document_name(&self) -> String {
         let reference = &self.reference;
-        let place = self
-            .storage
-            .place(reference.workspace, &reference.path)
-            .map(|place| place.path)
-            .unwrap_or_default();
+        let place =
+            self.storage.path_from_root(reference.workspace, &reference.path).unwrap_or_default();
         format!(
             "statistics/{:016x}.json",
             stable_hash(0, format!("{place} {:?}", reference.arguments).as_bytes())

@@ -79,6 +79,7 @@ impl Manifest {
             next_file: 0,
             files: Vec::new(),
             replaced: Vec::new(),
+            dropped: false,
         };
         for column in columns {
             manifest.change(ColumnChange::Add(column))?;

@@ -2,26 +2,28 @@
 
 use std::collections::HashSet;
 use std::fs;
-use std::io;
+use std::io::{self, Write as _};
 use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch};
 use kiri_common::{Activity, Error, Options, Result, SqlState, options};
 use uuid::Uuid;
 
-use super::file_writer::{FileWriter, Style, write_synced};
+use super::destination::{Destination, Unsynced};
+use super::file_writer::{FileWriter, Style};
+use super::home::{Stage, StagedFile};
+use super::local::LocalStage;
 use super::lock::{Lock, Turn};
 use super::manifest::{Run, StoredBits, file_number};
 use super::merge::merge;
-use super::stage::Stage;
 use super::writer::Report;
 use super::{
-    Layout, META_FOLDER, Manifest, Snapshot, SortKey, StoredFile, TEMPORARY_FOLDER,
-    TEMPORARY_PREFIX, WriteSpec,
+    Layout, Manifest, Snapshot, SortKey, StoredFile, TEMPORARY_FOLDER, TEMPORARY_PREFIX, WriteSpec,
+    fault,
 };
-use crate::files::Place;
+use crate::files::{Address, Place};
 use crate::{Bitmaps, Distribution, Storage, Table, TableRef, Workspace};
 
 /// The table that a statement writes.
@@ -64,7 +66,7 @@ pub struct Draft {
     /// The committed table that the draft is derived from. `None` for a new or temporary one.
     pub(super) base: Option<Arc<Snapshot>>,
     pub(super) view: Arc<Snapshot>,
-    pub(super) stage: Arc<Stage>,
+    pub(super) stage: Arc<dyn Stage>,
     pub(super) options: Options,
     pub(super) locks: Locks,
 }
@@ -80,17 +82,13 @@ pub(super) struct Locks {
 #[derive(Debug)]
 pub struct Write {
     pub spec: Arc<WriteSpec>,
-    stage: Arc<Stage>,
+    /// `None` once the files are the draft's.
+    stage: Option<Arc<dyn Stage>>,
 }
 
 impl Drop for Write {
-    /// Removes the files of a write that failed, in a transaction that may go on.
     fn drop(&mut self) {
-        for entry in self.stage.path.read_dir().into_iter().flatten().flatten() {
-            if entry.file_name().to_string_lossy().starts_with(&self.spec.prefix) {
-                _ = fs::remove_file(entry.path());
-            }
-        }
+        self.stage.iter().for_each(|stage| stage.discard(&self.spec.destination));
     }
 }
 
@@ -126,12 +124,13 @@ impl Draft {
         manifest: Manifest,
         options: &Options,
     ) -> Self {
-        let parent = match &place {
-            Some(place) => existing_parent(storage, place),
-            None => storage.data_dir().join(TEMPORARY_FOLDER),
+        let stage = match &place {
+            Some(place) => place.address.home().stage(storage, true),
+            None => Arc::new(LocalStage::new(&storage.data_dir().join(TEMPORARY_FOLDER))),
         };
         let TableRef { workspace, path, .. } = target.reference();
-        let folder = place.unwrap_or(Place { workspace, path, real: PathBuf::new() });
+        let folder =
+            place.unwrap_or(Place { workspace, path, address: Address::Local(PathBuf::new()) });
         Self {
             storage: Arc::clone(storage),
             target,
@@ -142,7 +141,7 @@ impl Draft {
                 committed: None,
                 is_draft: true,
             }),
-            stage: Stage::new(&parent),
+            stage,
             options: options.clone(),
             locks: Locks::default(),
         }
@@ -157,7 +156,7 @@ impl Draft {
         Self {
             storage: Arc::clone(storage),
             target,
-            stage: Stage::new(&base.folder.real.join(META_FOLDER)),
+            stage: base.folder.address.home().stage(storage, false),
             view: Arc::clone(&base),
             base: Some(base),
             options: options.clone(),
@@ -173,7 +172,7 @@ impl Draft {
         &self.target
     }
 
-    /// The committed table's folder, relative to the root.
+    /// The committed table's folder, as [`Storage::path_from_root`] names it.
     pub fn path(&self) -> Option<&str> {
         self.base.as_ref().map(|base| base.path())
     }
@@ -183,9 +182,9 @@ impl Draft {
     }
 
     pub(super) fn failed(&self, error: &io::Error) -> Error {
-        match self.view.is_in_place() {
-            true => Error::io(format_args!("write the table \"{}\"", self.target.name()), error),
-            false => conflict(self.target.name(), "The table was dropped."),
+        match self.view.folder.address.home().has_lost(&self.view) {
+            false => Error::io(format_args!("write the table \"{}\"", self.target.name()), error),
+            true => conflict(self.target.name(), "The table was dropped."),
         }
     }
 
@@ -197,12 +196,14 @@ impl Draft {
 
     /// Takes the turns that `intent` needs, so that nothing can conflict with what follows.
     pub(super) fn wait_for(&mut self, intent: Intent, activity: &Activity) -> Result<()> {
-        let Some(meta) = self.base.as_ref().map(|base| base.meta()) else { return Ok(()) };
+        let Some(table) = self.base.as_ref().map(|base| &base.folder.address) else {
+            return Ok(());
+        };
         if intent >= Intent::Replace && self.locks.replace.is_none() {
-            self.locks.replace = Some(Turn::Replace.take(&meta, activity)?);
+            self.locks.replace = Some(Turn::Replace.take(table, activity)?);
         }
         if intent >= Intent::Redefine && self.locks.commit.is_none() {
-            self.locks.commit = Some(Turn::Commit.take(&meta, activity)?);
+            self.locks.commit = Some(Turn::Commit.take(table, activity)?);
         }
         Ok(())
     }
@@ -210,7 +211,7 @@ impl Draft {
     /// Takes in what others have committed meanwhile, or fails with 40001.
     pub(super) fn rebase(&mut self) -> Result<()> {
         let Some(base) = &self.base else { return Ok(()) };
-        if base.is_newest() && base.is_in_place() {
+        if base.is_current()? {
             return Ok(());
         }
         let conflict = |reason| conflict(self.target.name(), reason);
@@ -227,7 +228,8 @@ impl Draft {
 
     pub(super) fn make_stage(&self) -> Result<()> {
         let make = || {
-            if let (Target::Temporary(_), Some(parent)) = (&self.target, self.stage.path.parent()) {
+            if let Target::Temporary(_) = self.target {
+                let parent = self.storage.data_dir().join(TEMPORARY_FOLDER);
                 fs::create_dir_all(self.storage.data_dir())?;
                 fs::DirBuilder::new().recursive(true).mode(0o700).create(parent)?;
             }
@@ -245,8 +247,7 @@ impl Draft {
         }
         WriteSpec {
             table: self.target.name().to_owned(),
-            folder: self.stage.path.clone(),
-            prefix: self.stage.prefix(),
+            destination: self.stage.destination(),
             format: manifest.format.clone(),
             extension: self.manifest().extension(&self.options),
             columns: manifest.columns.clone(),
@@ -260,32 +261,37 @@ impl Draft {
 
     /// Plans a write. [`Self::begin`] must come before the writers run.
     pub fn write(&self) -> Write {
-        Write { spec: Arc::new(self.spec(self.manifest())), stage: Arc::clone(&self.stage) }
+        Write { spec: Arc::new(self.spec(self.manifest())), stage: Some(Arc::clone(&self.stage)) }
     }
 
     pub fn begin(&self) -> Result<()> {
         self.make_stage()
     }
 
+    /// Takes charge of the file that was written as `name`, and gives it its name as a draft's.
+    fn staged(
+        &self,
+        destination: &Destination,
+        name: &mut String,
+    ) -> Result<Option<Arc<StagedFile>>> {
+        let address;
+        (*name, address) =
+            self.stage.adopt(destination, name).map_err(|error| self.failed(&error))?;
+        Ok(Some(Arc::new(StagedFile { address, stage: Arc::clone(&self.stage) })))
+    }
+
     /// Takes charge of a file that was written under `spec`, and of its bitmaps.
     pub(super) fn adopt(&self, spec: &WriteSpec, mut file: StoredFile) -> Result<Arc<StoredFile>> {
-        // Out of the way of the write's own clean-up.
-        let adopt = |name: &str| {
-            let (written, kept) = (spec.path(name), format!("kept-{}{name}", spec.prefix));
-            let staged = self.stage.adopt(&kept);
-            fs::rename(written, &staged.path).map_err(|error| self.failed(&error))?;
-            Ok::<_, Error>(Some(staged))
-        };
-        file.staged = adopt(&file.name)?;
+        file.staged = self.staged(&spec.destination, &mut file.name)?;
         if let Some(bits) = &mut file.bits {
-            bits.staged = adopt(&bits.name)?;
+            bits.staged = self.staged(&spec.destination, &mut bits.name)?;
         }
         Ok(Arc::new(file))
     }
 
     fn reported(
         &self,
-        write: &Write,
+        write: &mut Write,
         reports: &[RecordBatch],
         is_sorted: bool,
     ) -> Result<(Vec<Arc<StoredFile>>, Vec<Report>)> {
@@ -304,17 +310,19 @@ impl Draft {
         let mut files: Vec<_> = reports.iter_mut().flat_map(take).collect();
         files.sort_by_key(|file| file_number(&file.name));
         let files = files.into_iter().map(|file| self.adopt(&write.spec, file));
-        Ok((files.collect::<Result<_>>()?, reports))
+        let files = files.collect::<Result<_>>()?;
+        write.stage = None;
+        Ok((files, reports))
     }
 
     /// Adds the rows that the writers reported. Gives the positions of their files.
     pub fn append(
         &mut self,
-        write: Write,
+        mut write: Write,
         reports: &[RecordBatch],
         is_sorted: bool,
     ) -> Result<Vec<usize>> {
-        let (files, reports) = self.reported(&write, reports, is_sorted)?;
+        let (files, reports) = self.reported(&mut write, reports, is_sorted)?;
         let (mut manifest, count) = (Manifest::clone(self.manifest()), files.len());
         // A writer that sees only some key values cannot speak for the others.
         let spec = &write.spec;
@@ -334,11 +342,11 @@ impl Draft {
     pub fn substitute(
         &mut self,
         old: &[usize],
-        write: Write,
+        mut write: Write,
         reports: &[RecordBatch],
         is_sorted: bool,
     ) -> Result<()> {
-        let (files, _) = self.reported(&write, reports, is_sorted)?;
+        let (files, _) = self.reported(&mut write, reports, is_sorted)?;
         let (old, mut manifest): (HashSet<_>, _) =
             (old.iter().collect(), Manifest::clone(self.manifest()));
         let kept = manifest.files.iter().enumerate().filter(|(index, _)| !old.contains(index));
@@ -361,13 +369,17 @@ impl Draft {
     /// Records the bits of the file at `index`, under the present layout.
     pub fn attach(&mut self, index: usize, bitmaps: &Bitmaps) -> Result<()> {
         self.make_stage()?;
-        let name = format!("{}0.bits", self.stage.prefix());
-        let staged = self.stage.adopt(&name);
-        write_synced(&staged.path, &bitmaps.encode()?).map_err(|error| self.failed(&error))?;
+        let (destination, mut name) = (self.stage.destination(), "0.bits".to_owned());
+        let (mut unsynced, bytes) = (Unsynced::default(), bitmaps.encode()?);
+        (destination.create(&name, &mut unsynced))
+            .and_then(|mut file| fault::step().and_then(|()| file.write_all(&bytes)))
+            .map_err(|error| self.failed(&error))?;
+        unsynced.sync(&self.storage)?;
+        let staged = self.staged(&destination, &mut name)?;
         let mut manifest = Manifest::clone(self.manifest());
         let (layout, matches) = (manifest.layout.id, bitmaps.matches());
         Arc::make_mut(&mut manifest.files[index]).bits =
-            Some(StoredBits { layout, name, matches, staged: Some(staged) });
+            Some(StoredBits { layout, name, matches, staged });
         self.set(manifest)
     }
 
@@ -379,15 +391,11 @@ impl Draft {
             self.make_stage()?;
             let spec = Arc::new(self.spec(&manifest));
             let writer = FileWriter::create(&spec, &format!("0_0_0.{}", spec.extension), None)?;
-            manifest.files.push(self.adopt(&spec, writer.finish_synced(Vec::new())?)?);
+            manifest
+                .files
+                .push(self.adopt(&spec, writer.finish_synced(Vec::new(), &self.storage)?)?);
         }
         self.view = self.view.with(manifest);
         Ok(())
     }
-}
-
-/// The nearest folder above `place` that exists.
-pub(super) fn existing_parent(storage: &Storage, place: &Place) -> PathBuf {
-    let mut above = place.real.ancestors().skip(1);
-    above.find(|folder| folder.exists()).map_or_else(|| storage.root().to_owned(), Path::to_owned)
 }

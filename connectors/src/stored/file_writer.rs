@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
-use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
@@ -22,11 +21,12 @@ use parquet::file::properties::WriterProperties;
 use parquet::schema::types::ColumnPath;
 use serde::{Deserialize, Serialize};
 
+use super::destination::Unsynced;
 use super::manifest::{StoredBits, StoredBounds, StoredColumn, StoredFile};
 use super::{WriteSpec, fault};
-use crate::bitmaps;
 use crate::format::{Format, Header, TextFormat};
 use crate::parquet::row_group_bounds;
+use crate::{Storage, bitmaps};
 
 /// Small enough that a file gives several threads work, and a filter something to skip.
 const ROW_GROUP_ROWS: usize = 1 << 17;
@@ -75,7 +75,10 @@ pub struct FileWriter {
     spec: Arc<WriteSpec>,
     name: String,
     rows: u64,
+    /// The bytes of the lines so far.
+    printed: usize,
     output: Output,
+    unsynced: Unsynced,
     bits: Option<bitmaps::Builder>,
 }
 
@@ -86,13 +89,6 @@ enum Output {
 
 fn write_failed(error: &io::Error) -> Error {
     Error::io("write a file of the table", error)
-}
-
-pub fn write_synced(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let mut file = File::create_new(path)?;
-    fault::step()?;
-    file.write_all(bytes)?;
-    file.sync_all()
 }
 
 fn encode_failed(error: ParquetError) -> Error {
@@ -152,7 +148,9 @@ fn properties(spec: &WriteSpec, sample: Option<&RecordBatch>) -> WriterPropertie
 impl FileWriter {
     /// `sample` holds the first rows to come, by which encodings are chosen.
     pub fn create(spec: &Arc<WriteSpec>, name: &str, sample: Option<&RecordBatch>) -> Result<Self> {
-        let file = File::create_new(spec.path(name)).map_err(|error| write_failed(&error))?;
+        let mut unsynced = Unsynced::default();
+        let file =
+            spec.destination.create(name, &mut unsynced).map_err(|error| write_failed(&error))?;
         let output = if spec.format == Format::Parquet {
             let options = ArrowWriterOptions::new()
                 .with_properties(properties(spec, sample))
@@ -178,7 +176,15 @@ impl FileWriter {
         let predicates = spec.layout.key.active();
         let bits =
             (!predicates.is_empty()).then(|| bitmaps::Builder::new(spec.layout.id, &predicates));
-        Ok(Self { spec: Arc::clone(spec), name: name.to_owned(), rows: 0, output, bits })
+        Ok(Self {
+            spec: Arc::clone(spec),
+            name: name.to_owned(),
+            rows: 0,
+            printed: 0,
+            output,
+            unsynced,
+            bits,
+        })
     }
 
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
@@ -186,9 +192,11 @@ impl FileWriter {
         self.bits.iter_mut().for_each(|bits| bits.add(batch));
         match &mut self.output {
             Output::Parquet(writer) => writer.write(batch).map_err(encode_failed),
-            Output::Lines(lines) => lines
-                .write_all(print(&self.spec, batch)?.as_bytes())
-                .map_err(|error| write_failed(&error)),
+            Output::Lines(lines) => {
+                let text = print(&self.spec, batch)?;
+                self.printed += text.len();
+                lines.write_all(text.as_bytes()).map_err(|error| write_failed(&error))
+            }
         }
     }
 
@@ -209,14 +217,21 @@ impl FileWriter {
     }
 
     pub fn is_full(&self) -> bool {
-        matches!(&self.output, Output::Parquet(writer) if writer.bytes_written() + writer.in_progress_size() >= self.spec.style.block_size)
+        let most = self.spec.destination.max_file_bytes().unwrap_or(usize::MAX);
+        match &self.output {
+            Output::Parquet(writer) => {
+                writer.bytes_written() + writer.in_progress_size()
+                    >= self.spec.style.block_size.min(most)
+            }
+            Output::Lines(_) => self.printed >= most,
+        }
     }
 
-    /// Gives the file's entry for the manifest, and its handle, which the caller must sync.
-    pub fn finish(self, key: Vec<Option<String>>) -> Result<(StoredFile, File)> {
+    /// Gives the file's entry for the manifest, and what the caller must sync.
+    pub fn finish(mut self, key: Vec<Option<String>>) -> Result<(StoredFile, Unsynced)> {
         fault::step().map_err(|error| write_failed(&error))?;
         let mut bits = None;
-        let (handle, bounds) = match self.output {
+        let (metadata, bounds) = match self.output {
             Output::Parquet(mut writer) => {
                 let metadata = writer.finish().map_err(encode_failed)?;
                 if let Some(builder) = self.bits {
@@ -224,14 +239,16 @@ impl FileWriter {
                         metadata.row_groups().iter().map(|group| group.num_rows() as usize);
                     let bitmaps = builder.finish(groups.collect(), String::new());
                     let (name, layout) = (format!("{}.bits", self.name), self.spec.layout.id);
-                    write_synced(&self.spec.path(&name), &bitmaps.encode()?)
+                    let bytes = bitmaps.encode()?;
+                    (self.spec.destination.create(&name, &mut self.unsynced))
+                        .and_then(|mut file| fault::step().and_then(|()| file.write_all(&bytes)))
                         .map_err(|error| write_failed(&error))?;
                     bits =
                         Some(StoredBits { layout, name, matches: bitmaps.matches(), staged: None });
                 }
                 let schema = file_schema(&self.spec.columns);
                 (
-                    writer.inner().try_clone(),
+                    writer.inner().metadata(),
                     self.spec
                         .columns
                         .iter()
@@ -239,19 +256,21 @@ impl FileWriter {
                         .collect(),
                 )
             }
-            Output::Lines(lines) => (lines.into_inner().map_err(io::Error::from), Vec::new()),
+            Output::Lines(mut lines) => {
+                (lines.flush().and_then(|()| lines.get_ref().metadata()), Vec::new())
+            }
         };
-        let (bytes, handle) = handle
-            .and_then(|handle| Ok((handle.metadata()?.len(), handle)))
-            .map_err(|error| write_failed(&error))?;
+        let bytes = metadata.map_err(|error| write_failed(&error))?.len();
         let (name, rows) = (self.name, self.rows);
-        Ok((StoredFile { name, rows, bytes, key, bounds, run: None, bits, staged: None }, handle))
+        Ok((
+            StoredFile { name, rows, bytes, key, bounds, run: None, bits, staged: None },
+            self.unsynced,
+        ))
     }
 
-    pub fn finish_synced(self, key: Vec<Option<String>>) -> Result<StoredFile> {
-        let (file, handle) = self.finish(key)?;
-        handle.sync_all().map_err(|error| write_failed(&error))?;
-        Ok(file)
+    pub fn finish_synced(self, key: Vec<Option<String>>, storage: &Storage) -> Result<StoredFile> {
+        let (file, unsynced) = self.finish(key)?;
+        unsynced.sync(storage).map(|()| file)
     }
 }
 

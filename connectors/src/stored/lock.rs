@@ -1,13 +1,12 @@
 //! The locks by which a table's writers, in any process, take turns. Readers take none of them.
 
-use std::fs::{File, TryLockError};
-use std::path::Path;
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use kiri_common::{Activity, Error, Result};
 
-const LONGEST_PAUSE: Duration = Duration::from_millis(20);
+use crate::files::Address;
 
 /// In the order in which they are taken.
 #[derive(Clone, Copy, Debug)]
@@ -20,39 +19,39 @@ pub(super) enum Turn {
     Commit,
 }
 
-#[derive(Clone, Debug)]
-pub(super) struct Lock {
-    _file: Arc<File>,
+/// A claim that is given up when it is dropped, or when its process dies.
+pub(super) trait Hold: fmt::Debug + Send + Sync {
+    /// False once others may take the process for dead.
+    fn is_held(&self) -> bool;
 }
 
+pub(super) type Lock = Arc<dyn Hold>;
+
 impl Turn {
-    /// `None` if someone else has it. `meta` is the table's `_kiri` folder.
-    pub fn try_take(self, meta: &Path) -> Result<Option<Lock>> {
-        let name = match self {
-            Self::Arrange => "arrange.lock",
-            Self::Replace => "replace.lock",
-            Self::Commit => "commit.lock",
-        };
-        let failed = |error| Error::io("lock the table", &error);
-        let file =
-            File::options().append(true).create(true).open(meta.join(name)).map_err(failed)?;
-        match file.try_lock() {
-            Ok(()) => Ok(Some(Lock { _file: Arc::new(file) })),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(failed(error)),
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Arrange => "arrange",
+            Self::Replace => "replace",
+            Self::Commit => "commit",
         }
     }
 
+    /// `None` if someone else has it.
+    pub fn try_take(self, table: &Address) -> Result<Option<Lock>> {
+        table.home().try_lock(self).map_err(|error| Error::io("lock the table", &error))
+    }
+
     /// Waits by trying again, since a thread that is blocked on a lock cannot be cancelled.
-    pub fn take(self, meta: &Path, activity: &Activity) -> Result<Lock> {
-        let mut pause = Duration::from_micros(200);
+    pub fn take(self, table: &Address, activity: &Activity) -> Result<Lock> {
+        let longest = Duration::from_millis(if table.is_remote() { 250 } else { 20 });
+        let mut pause = longest / 100;
         loop {
-            if let Some(lock) = self.try_take(meta)? {
+            if let Some(lock) = self.try_take(table)? {
                 return Ok(lock);
             }
             activity.check()?;
             std::thread::sleep(pause);
-            pause = LONGEST_PAUSE.min(pause + pause / 4);
+            pause = longest.min(pause + pause / 4);
         }
     }
 }

@@ -1,7 +1,5 @@
 //! Manifests: what a stored table is, at one point in its life.
 
-use std::fs;
-use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -13,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::Layout;
-use super::stage::StagedFile;
+use super::home::StagedFile;
 use crate::cache::Cached;
 use crate::format::Format;
 use crate::{Distribution, ScanColumn, Source};
@@ -42,6 +40,9 @@ pub struct Manifest {
     /// The data files that the manifest before this one listed, and this one does not.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) replaced: Vec<String>,
+    /// Ends a table in a remote store, until its files are deleted.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) dropped: bool,
 }
 
 impl Document for Manifest {
@@ -137,7 +138,7 @@ pub struct StoredBounds {
 impl StoredFile {
     /// Tells the file from all others of its table, committed or not.
     pub(super) fn identity(&self) -> &Path {
-        self.staged.as_ref().map_or(Path::new(&self.name), |staged| &staged.path)
+        self.staged.as_ref().map_or(Path::new(&self.name), |staged| staged.address.label())
     }
 
     pub fn is_staged(&self) -> bool {
@@ -169,22 +170,13 @@ impl Manifest {
         format!("manifest-{number:010}.json")
     }
 
-    /// The numbers of the manifests in a `_kiri` folder, in order.
-    pub(super) fn numbers(meta: &Path) -> io::Result<Vec<u64>> {
-        let mut numbers = Vec::new();
-        for entry in meta.read_dir()? {
-            let name = entry?.file_name();
-            let number = || name.to_str()?.strip_prefix("manifest-")?.strip_suffix(".json");
-            numbers.extend(number().and_then(|number| number.parse::<u64>().ok()));
-        }
-        numbers.sort_unstable();
-        Ok(numbers)
+    /// The number of the manifest that has this name.
+    pub(super) fn number_in(name: &str) -> Option<u64> {
+        name.strip_prefix("manifest-")?.strip_suffix(".json")?.parse().ok()
     }
 
-    pub(super) fn read(path: &Path, name: &str) -> Result<Self> {
-        let bytes =
-            fs::read(path).map_err(|error| Error::io(format_args!("read \"{name}\""), &error))?;
-        let manifest: Self = decode_document(&bytes, name)?;
+    pub(super) fn decode(bytes: &[u8], name: &str) -> Result<Self> {
+        let manifest: Self = decode_document(bytes, name)?;
         let damaged = |reason: String| {
             Err(Error::new(SqlState::DATA_CORRUPTED, format!("\"{name}\" is damaged: {reason}")))
         };

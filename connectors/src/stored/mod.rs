@@ -1,27 +1,26 @@
 //! The tables that Kiri writes: a folder of ordinary files, and manifests in `_kiri/`.
 //!
 //! Every change begins as a [`Draft`]: a manifest in memory whose new files lie in a hidden
-//! stage. A session's [`Writes`] hold its drafts until they are committed. A new table is then
-//! renamed into its place, and an existing one gets its next manifest.
-//!
-//! A lease is a lock on a file or folder, so a killed process holds none, and `tidy` and `sweep`
-//! clear away what it left.
+//! stage. A session's [`Writes`] hold its drafts until they are committed, each as its table's next
+//! manifest. `home` is where the ways of a local disk and of a remote store part.
 
 mod commit;
 mod define;
+mod destination;
 mod draft;
 mod fault;
 mod file_writer;
+mod home;
 mod layout;
+mod local;
 mod lock;
 mod manifest;
 mod merge;
 mod partitioner;
-mod remove;
+mod remote;
 mod rewrite;
 mod snapshot;
-mod stage;
-mod tidy;
+mod upkeep;
 mod writer;
 mod writes;
 
@@ -34,7 +33,7 @@ pub use writer::{WriteSpec, WriterExec};
 pub(crate) use writes::Seen;
 pub use writes::{Mark, TEMPORARY_PREFIX, Writes};
 
-const META_FOLDER: &str = "_kiri";
+pub(crate) const META_FOLDER: &str = "_kiri";
 /// Below [`META_FOLDER`]: bitmaps, and data files that are about to be published or were replaced.
 const SIDE_FOLDER: &str = "files";
 const STAGE_PREFIX: &str = ".kiri-stage-";
@@ -47,9 +46,9 @@ fn now() -> i64 {
     chrono::Utc::now().timestamp_micros()
 }
 
-fn ignore_missing(result: std::io::Result<()>) -> std::io::Result<()> {
-    match result {
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
-        other => other,
+/// What goes wrong in tidying loses nothing, and is made up for the next time.
+fn untidy(table: &str, outcome: std::io::Result<()>) {
+    if let Err(error) = outcome {
+        tracing::warn!("could not tidy the table \"{table}\": {error}");
     }
 }

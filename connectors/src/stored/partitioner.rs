@@ -21,6 +21,7 @@ use kiri_exec::calendar::Zone;
 use kiri_exec::text::value_to_text;
 
 use super::WriteSpec;
+use super::destination::Unsynced;
 use super::file_writer::FileWriter;
 use super::manifest::StoredFile;
 use crate::scan::compact;
@@ -61,7 +62,7 @@ pub struct Partitioner {
     /// Differs for each pass, so that the keys of one spill file spread over the next ones.
     spread: RandomState,
     /// Finished files that are yet to be synced.
-    pub finished: Vec<(StoredFile, File)>,
+    pub finished: Vec<(StoredFile, Unsynced)>,
 }
 
 fn spill_failed(error: std::io::Error) -> Error {
@@ -160,8 +161,8 @@ impl Partitioner {
                 let writer = match &mut spill.writer {
                     Some(writer) => writer,
                     None => {
-                        let file =
-                            tempfile::tempfile_in(&self.spec.folder).map_err(spill_failed)?;
+                        let file = tempfile::tempfile_in(self.spec.destination.scratch())
+                            .map_err(spill_failed)?;
                         spill
                             .writer
                             .insert(StreamWriter::try_new_buffered(file, batch.schema_ref())?)

@@ -45,7 +45,10 @@ impl Draft {
                 }
                 let writer =
                     writer.map_or_else(|| FileWriter::create(&spec, &old.name, None), Ok)?;
-                let file = StoredFile { run: old.run, ..writer.finish_synced(old.key.clone())? };
+                let file = StoredFile {
+                    run: old.run,
+                    ..writer.finish_synced(old.key.clone(), &draft.storage)?
+                };
                 Ok::<_, Error>((index, draft.adopt(&spec, file)?))
             };
             jobs.push(async move { spawn_blocking(copy).await.map_err(Error::internal)? }.boxed());

@@ -1,7 +1,6 @@
 //! The writer operator. Each partition of its input writes files of its own, and reports them.
 
 use std::fmt;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch, StringViewArray};
@@ -25,6 +24,7 @@ use kiri_exec::{Settings, activity_of, cast, types};
 use serde::{Deserialize, Serialize};
 use tokio::task::JoinSet;
 
+use super::destination::Destination;
 use super::file_writer::{Style, file_schema};
 use super::partitioner::Partitioner;
 use super::{Layout, StoredColumn, StoredFile};
@@ -32,17 +32,13 @@ use crate::format::Format;
 use crate::statistics::Collector;
 use crate::{Distribution, Storage};
 
-/// Each file that waits to be synced holds a thread and a descriptor.
-const MAX_PENDING_SYNCS: usize = 16;
 const SAMPLE_ROWS: usize = 16_384;
 
 /// All that a writer needs, as plain data that another node could act on.
 #[derive(Debug, Deserialize, Serialize)]
 pub struct WriteSpec {
     pub(super) table: String,
-    pub(super) folder: PathBuf,
-    /// Sets this write's files apart from the others in `folder`.
-    pub(super) prefix: String,
+    pub(super) destination: Destination,
     pub(super) format: Format,
     pub(super) extension: String,
     pub columns: Vec<StoredColumn>,
@@ -73,10 +69,6 @@ impl WriteSpec {
 
     pub fn partition_keys(&self) -> impl Iterator<Item = &str> {
         self.partition_by.iter().map(|key| self.columns[*key].name.as_str())
-    }
-
-    pub(super) fn path(&self, name: &str) -> PathBuf {
-        self.folder.join(format!("{}{name}", self.prefix))
     }
 
     /// `batch` under the table's names and types, if it keeps to the columns' constraints.
@@ -191,29 +183,29 @@ impl WriterExec {
 
 struct Writer {
     spec: Arc<WriteSpec>,
+    storage: Arc<Storage>,
     partitioner: Partitioner,
     activity: Arc<Activity>,
     files: Vec<StoredFile>,
     sample: Collector,
-    syncs: JoinSet<std::io::Result<()>>,
+    syncs: JoinSet<Result<()>>,
 }
 
 impl Writer {
     /// Starts syncing the files that are finished, and gives way to other tasks.
     async fn settle(&mut self, max_pending: usize) -> Result<()> {
         self.activity.check()?;
-        for (file, handle) in self.partitioner.finished.drain(..) {
+        for (file, unsynced) in self.partitioner.finished.drain(..) {
             self.files.push(file);
             if self.spec.is_lasting {
-                self.syncs.spawn_blocking(move || handle.sync_all());
+                let storage = Arc::clone(&self.storage);
+                self.syncs.spawn_blocking(move || unsynced.sync(&storage));
             }
         }
         while self.syncs.len() > max_pending
             && let Some(synced) = self.syncs.join_next().await
         {
-            synced
-                .map_err(Error::internal)?
-                .map_err(|error| Error::io("sync a file of the table", &error))?;
+            synced.map_err(Error::internal)??;
         }
         tokio::task::coop::consume_budget().await;
         Ok(())
@@ -224,23 +216,24 @@ impl Writer {
         mut input: SendableRecordBatchStream,
         fragment: String,
     ) -> Result<RecordBatch> {
+        let max_pending = self.spec.destination.max_unsynced();
         while let Some(batch) = input.try_next().await? {
             let batch = self.spec.conform(&batch)?;
             self.sample.add(&batch)?;
             self.partitioner.push(batch)?;
-            self.settle(MAX_PENDING_SYNCS).await?;
+            self.settle(max_pending).await?;
         }
         drop(input);
         let mut passes = Vec::new();
         loop {
             while self.partitioner.finish_one()? {
-                self.settle(MAX_PENDING_SYNCS).await?;
+                self.settle(max_pending).await?;
             }
             passes.extend(self.partitioner.next_passes()?);
             let Some(spilled) = passes.pop() else { break };
             for batch in spilled {
                 self.partitioner.push(batch?)?;
-                self.settle(MAX_PENDING_SYNCS).await?;
+                self.settle(max_pending).await?;
             }
         }
         self.settle(0).await?;
@@ -316,6 +309,7 @@ impl ExecutionPlan for WriterExec {
             MemoryConsumer::new(format!("Writer[{partition}]")).with_can_spill(true).register(pool);
         let writer = Writer {
             spec: Arc::clone(&self.spec),
+            storage: Arc::clone(&self.storage),
             partitioner: Partitioner::new(&self.spec, names, reservation, memory)?,
             activity: activity_of(context.session_config()),
             files: Vec::new(),

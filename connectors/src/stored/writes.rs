@@ -2,7 +2,6 @@
 //! written and not yet committed.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
 use kiri_common::{Activity, Error, Options, Result, SqlState, options};
@@ -10,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::draft::Locks;
 use super::{Draft, Intent, META_FOLDER, Manifest, Snapshot, Target};
-use crate::files::{Place, is_glob, is_hidden};
+use crate::files::{Address, Place, is_glob, is_hidden};
 use crate::view::already_exists;
 use crate::{Storage, Table, TableRef, Workspace};
 
@@ -23,7 +22,7 @@ pub struct Writes {
     state: Arc<Mutex<State>>,
     /// What this statement has read, so that it sees one version of a table however often it
     /// names it.
-    pins: Arc<Mutex<HashMap<PathBuf, Weak<Snapshot>>>>,
+    pins: Arc<Mutex<HashMap<Address, Weak<Snapshot>>>>,
 }
 
 #[derive(Debug, Default)]
@@ -38,7 +37,7 @@ struct Transaction {
     is_block: bool,
     before: Mark,
     /// What it has read, if its reads are repeatable.
-    pins: HashMap<PathBuf, Arc<Snapshot>>,
+    pins: HashMap<Address, Arc<Snapshot>>,
 }
 
 /// All that a session has written and not committed, at one moment.
@@ -75,7 +74,7 @@ impl Pending {
             (None, Some(mut draft)) => draft.commit(activity),
             (None, None) => Ok(()),
         }?;
-        storage.hook().inspect(|hook| hook.changed(&self.place.path));
+        storage.hook().inspect(|hook| hook.changed(self.place.key()));
         Ok(())
     }
 }
@@ -162,11 +161,16 @@ impl Writes {
     }
 
     fn pending_at(&self, place: &Place) -> Option<Pending> {
-        self.state.lock().now.pending.clone().filter(|pending| pending.place.real == place.real)
+        self.state
+            .lock()
+            .now
+            .pending
+            .clone()
+            .filter(|pending| pending.place.address == place.address)
     }
 
     pub(crate) fn see(&self, folder: &Place, options: &Options) -> Result<Seen> {
-        if let Some(pinned) = self.pins.lock().get(&folder.real).and_then(Weak::upgrade) {
+        if let Some(pinned) = self.pins.lock().get(&folder.address).and_then(Weak::upgrade) {
             return Ok(Seen::Table(pinned));
         }
         let kept = self
@@ -174,7 +178,7 @@ impl Writes {
             .lock()
             .transaction
             .as_ref()
-            .and_then(|transaction| transaction.pins.get(&folder.real).cloned());
+            .and_then(|transaction| transaction.pins.get(&folder.address).cloned());
         let snapshot = match (self.pending_at(folder), kept) {
             (Some(Pending { draft: Some(mut draft), .. }), _) => {
                 if !is_repeatable(options) {
@@ -185,19 +189,20 @@ impl Writes {
             (Some(_), _) => return Ok(Seen::Dropped),
             (None, Some(kept)) => kept,
             (None, None) => {
-                let Some(newest) = Snapshot::pin(&self.storage, folder)? else {
-                    return Ok(Seen::Other);
+                let newest = match Snapshot::see(&self.storage, folder)? {
+                    Seen::Table(newest) => newest,
+                    other => return Ok(other),
                 };
                 if let Some(transaction) = &mut self.state.lock().transaction
                     && transaction.is_block
                     && is_repeatable(options)
                 {
-                    transaction.pins.insert(folder.real.clone(), Arc::clone(&newest));
+                    transaction.pins.insert(folder.address.clone(), Arc::clone(&newest));
                 }
                 newest
             }
         };
-        self.pins.lock().insert(folder.real.clone(), Arc::downgrade(&snapshot));
+        self.pins.lock().insert(folder.address.clone(), Arc::downgrade(&snapshot));
         Ok(Seen::Table(snapshot))
     }
 
@@ -246,9 +251,17 @@ impl Writes {
             _ if self.storage.view(workspace, name)?.is_some() => {
                 Err(refusal("not a table").hint("It is a view, which DROP VIEW removes."))
             }
-            _ if folder.metadata()?.is_some() => Err(refusal("not a table that Kiri wrote")
+            _ if self.holds_anything(&folder)? => Err(refusal("not a table that Kiri wrote")
                 .detail("Kiri changes and deletes only what it wrote.")),
             _ => Ok(None),
+        }
+    }
+
+    /// A remote folder is there only for what it holds, which may be no more than a stage.
+    fn holds_anything(&self, folder: &Place) -> Result<bool> {
+        match folder.address {
+            Address::Local(_) => Ok(folder.metadata()?.is_some()),
+            Address::Remote(_) => self.storage.is_occupied(folder),
         }
     }
 
@@ -276,7 +289,7 @@ impl Writes {
         let Target::Lasting(workspace, name) = target else { return Ok(None) };
         let place = self.storage.place(*workspace, name)?;
         let other = self.state.lock().now.pending.as_ref().map(|pending| pending.place.clone());
-        match other.filter(|other| other.real != place.real) {
+        match other.filter(|other| other.address != place.address) {
             Some(other) if self.in_block() => {
                 let detail = format!(
                     "A commit is atomic for one table, and \"{}\" has been written.",
@@ -311,12 +324,14 @@ impl Writes {
     }
 
     fn check_place(&self, place: &Place, name: &str) -> Result<()> {
-        if self.storage.place(Workspace::Tmp, "").is_ok_and(|tmp| tmp.real == place.real) {
+        if self.storage.place(Workspace::Tmp, "").is_ok_and(|tmp| tmp.address == place.address) {
             return Err(already_exists(name).detail("It is the folder of the workspace dfs.tmp."));
         }
-        let above = place.real.ancestors().skip(1);
-        let mut above = above.take_while(|folder| folder.starts_with(self.storage.root()));
-        match above.any(|folder| folder.join(META_FOLDER).exists()) {
+        let mut above =
+            std::iter::successors(place.address.parent(), Address::parent).take_while(|folder| {
+                folder.local().is_none_or(|real| real.starts_with(self.storage.root()))
+            });
+        match above.any(|folder| matches!(folder.child(META_FOLDER).metadata(), Ok(Some(_)))) {
             true => Err(Error::new(
                 SqlState::INVALID_NAME,
                 format!("\"{name}\" would lie inside another table"),
@@ -353,7 +368,7 @@ impl Writes {
             draft.rebase()?;
         }
         if let Some(place) = place {
-            self.pins.lock().insert(place.real, Arc::downgrade(&draft.view));
+            self.pins.lock().insert(place.address, Arc::downgrade(&draft.view));
         }
         Ok(draft)
     }

@@ -13,7 +13,7 @@ use kiri_common::{Error, Options, Result, SqlState, options, same_name};
 use serde::{Deserialize, Serialize};
 
 pub use self::folders::constant;
-use crate::files::{DataFile, Identity};
+use crate::files::DataFile;
 use crate::format::Format;
 use crate::statistics::Analysis;
 use crate::stored::Snapshot;
@@ -212,8 +212,7 @@ impl Table {
 
     /// Whether `file` is still the version that was listed.
     pub fn is_unchanged(&self, file: &TableFile) -> bool {
-        let now = self.storage.root().join(&file.file.location).metadata();
-        now.is_ok_and(|now| Identity::from(&now) == file.file.identity)
+        self.storage.is_unchanged(&file.file)
     }
 
     /// Whether there may be keys that are not among the columns.

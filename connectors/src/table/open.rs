@@ -10,9 +10,10 @@ use kiri_exec::types::{self, Base};
 use super::{Columns, Sampling, Source, Table, TableColumn, TableFile, TableRef, folders};
 use crate::files::{DataFile, FileReader, Found, Place, Sight};
 use crate::format::{Format, Header};
+use crate::remote::{heeding, in_parallel};
 use crate::stored::{Snapshot, StoredColumn};
 use crate::text::TextLayout;
-use crate::{ScanColumn, Storage, Workspace, json, parquet, text};
+use crate::{ScanColumn, Storage, json, parquet, text};
 
 impl Storage {
     /// Lists a table's files and works out its columns. `None` if nothing is at the path.
@@ -32,8 +33,10 @@ impl Storage {
         options: &Options,
         activity: &Activity,
     ) -> Result<Option<Table>> {
-        let found = self.list(reference.workspace, &reference.path, sight, activity)?;
-        found.map(|found| self.table_of(found, reference, options, activity)).transpose()
+        heeding(activity, || {
+            let found = self.list(reference.workspace, &reference.path, sight, activity)?;
+            found.map(|found| self.table_of(found, reference, options, activity)).transpose()
+        })
     }
 
     /// The files that a snapshot lists, of which there may be none yet.
@@ -56,12 +59,11 @@ impl Storage {
                 Vec::new(),
             ));
         }
-        let found = manifest.files.iter().enumerate().map(|(index, listed)| {
-            let (file, stored) =
-                (snapshot.data_file(self, listed, None)?, Some((Arc::clone(snapshot), index)));
-            Ok(Found { file, folders: Vec::new(), stored, named: false })
+        let found = snapshot.files(self)?.0.into_iter().enumerate().map(|(index, file)| {
+            let stored = Some((Arc::clone(snapshot), index));
+            Found { file, folders: Vec::new(), stored, named: false }
         });
-        self.table_of(found.collect::<Result<_>>()?, reference, options, activity)
+        self.table_of(found.collect(), reference, options, activity)
     }
 
     fn table(
@@ -101,9 +103,10 @@ impl Storage {
                 wanted.insert(path.to_owned());
                 continue;
             }
+            let (workspace, path) = self.locate_beside(reference.workspace, path)?;
             for other in self
-                .list(Workspace::Root, path, &sight, activity)?
-                .ok_or_else(|| self.not_found(Workspace::Root, path))?
+                .list(workspace, &path, &sight, activity)?
+                .ok_or_else(|| self.not_found(workspace, &path))?
             {
                 if wanted.insert(other.file.path.clone()) && !own.contains(&other.file.path) {
                     found.push(other);
@@ -123,10 +126,13 @@ impl Storage {
         options: &Options,
         activity: &Activity,
     ) -> Result<Table> {
-        let mut files = Vec::with_capacity(found.len());
-        for found in found {
-            files.extend(self.table_file(found, reference, options, activity)?);
-        }
+        let settle = |found| self.table_file(found, reference, options, activity);
+        let files = match found.iter().any(|found| found.file.is_remote() && found.stored.is_none())
+        {
+            true => in_parallel(&found, |found| settle(found.clone()))?,
+            false => found.into_iter().map(settle).collect::<Result<_>>()?,
+        };
+        let mut files: Vec<_> = files.into_iter().flatten().collect();
         let Some(first) = files.first() else {
             return Err(Error::new(
                 SqlState::UNDEFINED_TABLE,
@@ -230,8 +236,11 @@ impl Storage {
 
     fn has_parquet_mark(&self, file: &DataFile) -> Result<bool> {
         let mut mark = [0; 4];
-        Ok(FileReader::open(self, file)?.content(0)?.read_exact(&mut mark).is_ok()
-            && mark == *b"PAR1")
+        match FileReader::open(self, file)?.content(0)?.read_exact(&mut mark) {
+            Ok(()) => Ok(mark == *b"PAR1"),
+            // A file that could not be fetched may well be data.
+            Err(error) => Error::find_in(&error).map_or(Ok(false), Err),
+        }
     }
 
     /// `None` for text that is read as `columns`.

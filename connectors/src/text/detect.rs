@@ -169,6 +169,21 @@ pub fn describe(
     sampling: Sampling,
     activity: &Activity,
 ) -> Result<Option<Columns>> {
+    let survey_of = |file: &DataFile, format: &TextFormat| {
+        let budget = if format.header == Header::Detect { sampling.budget(file) } else { 0 };
+        let load = || survey(&FileReader::open(storage, file)?, format, budget, activity);
+        storage.cache.get(file, format!("{format:?} {budget}"), load)
+    };
+    crate::files::warm(
+        &*files,
+        |file| &file.file,
+        |file| match &file.format {
+            Format::Text(format) if format.header != Header::Absent || format.detect_delimiter => {
+                survey_of(&file.file, format).map(drop)
+            }
+            _ => Ok(()),
+        },
+    )?;
     let mut surveyed: Vec<(&DataFile, &mut TextFormat, &mut TextLayout, Arc<Survey>)> = Vec::new();
     let mut doubt = None;
     for TableFile { file, format, layout, .. } in files.iter_mut().map(|file| &mut **file) {
@@ -178,9 +193,7 @@ pub fn describe(
             *format = format.parted_by(format.dialect.delimiter);
             continue;
         }
-        let budget = if format.header == Header::Detect { sampling.budget(file) } else { 0 };
-        let load = || survey(&FileReader::open(storage, file)?, format, budget, activity);
-        let survey = storage.cache.get(file, format!("{format:?} {budget}"), load)?;
+        let survey = survey_of(file, format)?;
         let Parting { delimiter, rival, start } = survey.parting;
         doubt = doubt.or(rival.map(|rival| (&file.path, [delimiter, rival])));
         *format = format.parted_by(delimiter);

@@ -120,10 +120,11 @@ impl Catalog {
         self.context.activity.check()?;
         let mut bytes = 0;
         for entry in self.context.storage.entries(workspace, path).unwrap_or_default() {
+            let inode = entry.metadata.local().map(MetadataExt::ino);
             if !entry.metadata.is_dir() {
                 bytes += entry.metadata.len();
-            } else if !above.contains(&entry.metadata.ino()) {
-                above.push(entry.metadata.ino());
+            } else if inode.is_none_or(|inode| !above.contains(&inode)) {
+                above.push(inode.unwrap_or(0));
                 bytes += self.folder_size(workspace, &format!("{path}/{}", entry.name), above)?;
                 above.pop();
             }

@@ -61,13 +61,15 @@ async fn change(
 
 pub(super) async fn list(State(site): Shared) -> Answer<Json<Vec<Plugin>>> {
     let all = site.blocking(|site| site.engine.storage().plugins()).await?;
-    Ok(Json(all.into_iter().map(|(name, config)| Plugin { name: Some(name), config }).collect()))
+    let shown =
+        |(name, config): (_, PluginConfig)| Plugin { name: Some(name), config: config.masked() };
+    Ok(Json(all.into_iter().map(shown).collect()))
 }
 
 pub(super) async fn one(State(site): Shared, Path(name): Path<String>) -> Answer<Json<Plugin>> {
     let find = site.blocking(move |site| {
         let name = without_suffix(&name);
-        Ok(Plugin { config: config_of(site.engine.storage(), &name)?, name: Some(name) })
+        Ok(Plugin { config: config_of(site.engine.storage(), &name)?.masked(), name: Some(name) })
     });
     Ok(Json(find.await.map_err(|error| match error.state() {
         SqlState::UNDEFINED_OBJECT => {

@@ -61,7 +61,9 @@ impl Engine {
             .enable_all()
             .build();
         let runtime = runtime.map_err(|error| Error::io("start the query threads", &error))?;
-        if !config.read_only {
+        if config.read_only {
+            storage.set_read_only();
+        } else {
             let storage = Arc::clone(&storage);
             runtime.spawn_blocking(move || storage.sweep());
         }

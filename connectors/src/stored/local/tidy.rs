@@ -3,16 +3,14 @@
 use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io;
+use std::path::Path;
 
-use kiri_common::Result;
+use super::{ignore_missing, manifest_numbers, read_manifest};
+use crate::stored::manifest::file_number;
+use crate::stored::{META_FOLDER, Manifest, SIDE_FOLDER, Snapshot, fault};
 
-use super::lock::{Lock, Turn};
-use super::manifest::file_number;
-use super::remove::sweep;
-use super::{Manifest, SIDE_FOLDER, Snapshot, fault, ignore_missing};
-
-fn side_files(snapshot: &Snapshot) -> io::Result<Vec<String>> {
-    match snapshot.meta().join(SIDE_FOLDER).read_dir() {
+fn side_files(table: &Path) -> io::Result<Vec<String>> {
+    match table.join(META_FOLDER).join(SIDE_FOLDER).read_dir() {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
         entries => {
             entries?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
@@ -22,12 +20,11 @@ fn side_files(snapshot: &Snapshot) -> io::Result<Vec<String>> {
 
 /// Finishes the commit of `newest`: its replaced files leave the table's folder, and its new ones
 /// enter. The files of a commit that never happened are deleted.
-pub(super) fn settle(newest: &Snapshot) -> io::Result<()> {
-    let (manifest, table, side) =
-        (&newest.manifest, &newest.folder.real, newest.meta().join(SIDE_FOLDER));
-    let waiting: HashSet<_> = side_files(newest)?.into_iter().collect();
+pub(super) fn settle(table: &Path, newest: &Snapshot) -> io::Result<()> {
+    let (manifest, side) = (&newest.manifest, table.join(META_FOLDER).join(SIDE_FOLDER));
+    let waiting: HashSet<_> = side_files(table)?.into_iter().collect();
     // Once the manifest before is gone, a file of such a name is someone else's.
-    if newest.meta().join(Manifest::file_name(newest.number() - 1)).exists() {
+    if table.join(META_FOLDER).join(Manifest::file_name(newest.number() - 1)).exists() {
         for name in manifest.replaced.iter().filter(|name| !waiting.contains(*name)) {
             fault::step()?;
             ignore_missing(fs::rename(table.join(name), side.join(name)))?;
@@ -45,14 +42,14 @@ pub(super) fn settle(newest: &Snapshot) -> io::Result<()> {
 }
 
 /// Deletes manifests, oldest first, until one is leased. Then deletes the files that only they had.
-fn collect(newest: &Snapshot) -> io::Result<()> {
-    let meta = newest.meta();
+pub(super) fn collect(table: &Path, newest: &Snapshot) -> io::Result<()> {
+    let meta = table.join(META_FOLDER);
     let mut oldest = None;
-    for number in Manifest::numbers(&meta)?.into_iter().filter(|number| *number < newest.number()) {
+    for number in manifest_numbers(&meta)?.into_iter().filter(|number| *number < newest.number()) {
         let path = meta.join(Manifest::file_name(number));
         let lease = File::open(&path)?;
         if lease.try_lock().is_err() {
-            oldest = Some(Manifest::read(&path, newest.path()).map_err(io::Error::other)?);
+            oldest = Some(read_manifest(&path, newest.path()).map_err(io::Error::other)?);
             break;
         }
         fault::step()?;
@@ -60,7 +57,7 @@ fn collect(newest: &Snapshot) -> io::Result<()> {
     }
     let oldest = oldest.as_ref().unwrap_or(&newest.manifest);
     let needed: HashSet<_> = oldest.files.iter().flat_map(|file| file.names()).collect();
-    for name in side_files(newest)? {
+    for name in side_files(table)? {
         if !needed.contains(name.as_str())
             && file_number(&name).is_some_and(|number| number < oldest.next_file)
         {
@@ -71,30 +68,8 @@ fn collect(newest: &Snapshot) -> io::Result<()> {
     Ok(())
 }
 
-/// What goes wrong here loses nothing, and is made up for the next time.
-pub(super) fn tidy(newest: &Snapshot, _commit: &Lock) {
-    if let Err(error) = settle(newest).and_then(|()| collect(newest)) {
-        tracing::warn!("could not tidy the table \"/{}\": {error}", newest.path());
-    }
-}
-
-impl Snapshot {
-    /// Clears away what dead writers and finished readers left. False if some of that must wait.
-    pub fn tidy(&self) -> Result<bool> {
-        let meta = self.meta();
-        let is_tidy = || {
-            let bits = self.manifest.files.iter().filter(|file| file.bits.is_some()).count();
-            Manifest::numbers(&meta).is_ok_and(|numbers| numbers == [self.number()])
-                && side_files(self).is_ok_and(|files| files.len() <= bits)
-        };
-        sweep(&meta);
-        if !is_tidy()
-            && let Some(lock) = Turn::Commit.try_take(&meta)?
-            && self.is_newest()
-            && self.is_in_place()
-        {
-            tidy(self, &lock);
-        }
-        Ok(is_tidy())
-    }
+pub(super) fn is_tidy(table: &Path, snapshot: &Snapshot) -> bool {
+    let bits = snapshot.manifest.files.iter().filter(|file| file.bits.is_some()).count();
+    manifest_numbers(&table.join(META_FOLDER)).is_ok_and(|numbers| numbers == [snapshot.number()])
+        && side_files(table).is_ok_and(|files| files.len() <= bits)
 }

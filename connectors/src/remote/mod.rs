@@ -1,0 +1,141 @@
+//! S3 and HDFS, behind the file plugins that name them.
+//!
+//! A [`Remote`] is one plugin's client, and an [`Object`] a file or folder there. As plain data
+//! that is a location, `PLUGIN://KEY`, which any process with a plugin of that name can follow.
+//! Requests run on threads of their own, and callers block on them as they would on a disk.
+
+mod blocks;
+mod credentials;
+mod failure;
+mod hdfs;
+mod object;
+mod pieces;
+mod s3;
+mod settings;
+mod task;
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kiri_common::{Error, Result, SqlState};
+pub use object::Object;
+use object_store::ObjectStore;
+use parking_lot::Mutex;
+pub use pieces::Pieces;
+pub use settings::{Connection, Settings};
+pub use task::{Task, heeding, in_parallel, runtime};
+use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
+
+use crate::{FileConfig, PluginConfig, Storage};
+
+/// No path on a local disk has this in it, once its empty segments are gone.
+const SEPARATOR: &str = "://";
+
+/// The plugin and the key, if `location` is a remote one.
+pub fn split(location: &str) -> Option<(&str, &str)> {
+    location.split_once(SEPARATOR)
+}
+
+pub struct Remote {
+    plugin: String,
+    connection: Connection,
+    settings: Settings,
+    store: Arc<dyn ObjectStore>,
+    /// The same store, with patience for requests that move a whole file.
+    bulk: Arc<dyn ObjectStore>,
+    hdfs: Option<hdfs::Hdfs>,
+    runtime: Handle,
+    transfers: Semaphore,
+    timeout: Duration,
+    retries: u32,
+    /// How long a lock outlives a process that has stopped renewing it.
+    pub lease: Duration,
+    /// How long replaced files are kept for readers that hold no lease.
+    pub grace: Duration,
+    /// How many nanoseconds the store's clock is ahead of ours, once that has been seen.
+    pub skew: Mutex<Option<i64>>,
+}
+
+impl Remote {
+    /// Sends no request yet, except to find the region of a bucket at AWS if nothing says it.
+    fn new(plugin: &str, connection: Connection, settings: Settings) -> Result<Self> {
+        let runtime = runtime().map_err(|error| Error::io("start the network threads", &error))?;
+        let (store, bulk, hdfs) = match &connection {
+            Connection::S3 { bucket, .. } => {
+                let (store, bulk) = s3::connect(bucket, &settings, &runtime)?;
+                (store, bulk, None)
+            }
+            Connection::Hdfs { authority, .. } => {
+                let hdfs = hdfs::Hdfs::connect(authority, &settings, &runtime)?;
+                (hdfs.store(), hdfs.store(), Some(hdfs))
+            }
+        };
+        Ok(Self {
+            plugin: plugin.to_owned(),
+            store,
+            bulk,
+            hdfs,
+            runtime,
+            transfers: Semaphore::new(settings.transfers()?),
+            timeout: settings.timeout()?,
+            retries: settings.retries()?,
+            lease: settings.lease()?,
+            grace: settings.grace()?,
+            skew: Mutex::default(),
+            connection,
+            settings,
+        })
+    }
+
+    pub fn plugin(&self) -> &str {
+        &self.plugin
+    }
+
+    pub fn connection(&self) -> &Connection {
+        &self.connection
+    }
+}
+
+impl fmt::Debug for Remote {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Remote({})", self.plugin)
+    }
+}
+
+/// The clients in use, by plugin.
+#[derive(Debug, Default)]
+pub struct Remotes(Mutex<HashMap<String, Arc<Remote>>>);
+
+impl Storage {
+    /// The client for the plugin `name`, made anew if its settings have changed. `None` for local files.
+    pub(crate) fn remote(&self, name: &str, plugin: &FileConfig) -> Result<Option<Arc<Remote>>> {
+        let Some(connection) = Connection::parse(&plugin.connection)? else { return Ok(None) };
+        if let Some(known) = self.remotes.0.lock().get(name)
+            && (&known.connection, &known.settings) == (&connection, &plugin.config)
+        {
+            return Ok(Some(Arc::clone(known)));
+        }
+        let remote = Remote::new(name, connection, plugin.config.clone())
+            .map_err(|error| error.context(format_args!("storage plugin \"{name}\"")))?;
+        let remote = Arc::new(remote);
+        self.remotes.0.lock().insert(name.to_owned(), Arc::clone(&remote));
+        Ok(Some(remote))
+    }
+
+    /// What a remote location stands for. `None` for a local one.
+    pub(crate) fn object(&self, location: &str) -> Result<Option<Object>> {
+        let Some((name, key)) = split(location) else { return Ok(None) };
+        let remote = match self.plugin(name)? {
+            PluginConfig::File(plugin) => self.remote(name, &plugin)?,
+            PluginConfig::HBase(_) => None,
+        };
+        let remote = remote.ok_or_else(|| {
+            let message = format!("storage plugin \"{name}\" is neither on S3 nor on HDFS");
+            Error::new(SqlState::WRONG_OBJECT_TYPE, message)
+        })?;
+        Ok(Some(Object::new(remote, key)))
+    }
+}

@@ -1,0 +1,161 @@
+//! Finds a remote table's newest manifest, and its files wherever commits have moved them.
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::Arc;
+
+use kiri_common::{Error, Result};
+
+use super::lease::Lease;
+use crate::Storage;
+use crate::files::{Address, DataFile, Entry, Identity, Place};
+use crate::remote::Object;
+use crate::stored::draft::conflict;
+use crate::stored::home::Home;
+use crate::stored::lock::Lock;
+use crate::stored::snapshot::Committed;
+use crate::stored::{META_FOLDER, Manifest, SIDE_FOLDER, Seen, Snapshot};
+
+/// The purpose of a reader's lease, before the number of its manifest.
+pub(super) const READ: &str = "read-";
+/// A reader tries again only when its table is dropped as it looks.
+const MAX_TRIES: usize = 5;
+
+/// A manifest as a listing shows it.
+#[derive(Clone)]
+pub(super) struct Version {
+    pub number: u64,
+    pub object: Object,
+    pub identity: Identity,
+}
+
+/// A manifest's number and stamp.
+pub(super) type VersionId = (u64, u64);
+
+pub(super) fn id_of(snapshot: &Snapshot) -> Option<VersionId> {
+    snapshot.committed.as_ref().map(|committed| (committed.number, committed.stamp))
+}
+
+impl Version {
+    pub fn of(object: Object, identity: Identity) -> Option<Self> {
+        Some(Self { number: Manifest::number_in(object.name())?, object, identity })
+    }
+
+    pub fn id(&self) -> VersionId {
+        (self.number, self.identity.stamp())
+    }
+
+    pub fn read(&self, storage: &Storage) -> io::Result<Arc<Manifest>> {
+        let (name, address) = (self.object.key(), Address::Remote(self.object.clone()));
+        let load = || match self.object.fetch(None).wait() {
+            Ok((bytes, found)) if self.identity.is_version(&found) => {
+                Manifest::decode(&bytes, name)
+            }
+            other => {
+                let error = other.err().unwrap_or(io::ErrorKind::NotFound.into());
+                Err(Error::io(format_args!("read \"{name}\""), &error))
+            }
+        };
+        let file = storage.data_file(name, &address, self.identity);
+        storage.cache.get(&file, String::new(), load).map_err(|error| match error.state() {
+            kiri_common::SqlState::UNDEFINED_FILE => io::Error::new(io::ErrorKind::NotFound, error),
+            _ => io::Error::other(error),
+        })
+    }
+}
+
+/// In order.
+pub(super) fn versions(table: &Object) -> io::Result<Vec<Version>> {
+    let meta = table.child(META_FOLDER);
+    let version = |entry: Entry| Version::of(meta.child(&entry.name), entry.metadata.identity());
+    let mut versions: Vec<_> = meta.list()?.into_iter().filter_map(version).collect();
+    versions.sort_by_key(|version| version.number);
+    Ok(versions)
+}
+
+pub(super) fn read_newest(
+    table: &Object,
+    storage: &Storage,
+) -> io::Result<Option<(Version, Arc<Manifest>)>> {
+    let mut tries = 1;
+    loop {
+        let Some(newest) = versions(table)?.pop() else { return Ok(None) };
+        match newest.read(storage) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound && tries < MAX_TRIES => {
+                tries += 1
+            }
+            read => return Ok(Some((newest, read?))),
+        }
+    }
+}
+
+pub(super) fn see(table: &Object, storage: &Storage, folder: &Place) -> Result<Seen> {
+    let failed = |error| folder.failed("open", &error);
+    let ((number, stamp), manifest) = match read_newest(table, storage).map_err(failed)? {
+        None => return Ok(Seen::Other),
+        Some((_, manifest)) if manifest.dropped => return Ok(Seen::Dropped),
+        Some((version, manifest)) => (version.id(), manifest),
+    };
+    let mut leases: Vec<Lock> = Vec::new();
+    if !storage.is_read_only() && storage.is_writable(storage.locate(folder.key())?.0)? {
+        leases.push(Arc::new(Lease::in_time(table, &format!("{READ}{number}")).map_err(failed)?));
+    }
+    let committed = Committed { number, stamp, _leases: leases };
+    Ok(Seen::Table(Arc::new(Snapshot::new(manifest, folder, committed))))
+}
+
+pub(super) fn files(
+    table: &Object,
+    storage: &Storage,
+    snapshot: &Snapshot,
+) -> Result<(Vec<DataFile>, Vec<Entry>)> {
+    let (meta, failed) = (table.child(META_FOLDER), |error| snapshot.folder.failed("list", &error));
+    let listed = &snapshot.manifest.files;
+    let mut found = HashMap::<String, (Object, Identity)>::new();
+    for file in listed {
+        if let Some(Address::Remote(staged)) = file.staged.as_ref().map(|staged| &staged.address) {
+            let identity =
+                Identity::remote(file.bytes, snapshot.manifest.written.saturating_mul(1000), None);
+            found.insert(file.name.clone(), (staged.clone(), identity));
+        }
+    }
+    // A file on the move may slip past one listing of each place, but not past two.
+    let mut entries = Vec::new();
+    for pass in 0..4 {
+        if listed.iter().all(|file| found.contains_key(&file.name)) {
+            break;
+        }
+        let seen = match pass % 2 {
+            0 => {
+                entries = table.list().map_err(failed)?;
+                entries
+                    .iter()
+                    .map(|entry| (table.child(&entry.name), entry.metadata.identity()))
+                    .collect()
+            }
+            _ => meta.list_all().wait().map_err(failed)?,
+        };
+        for (object, identity) in seen {
+            found.entry(object.name().to_owned()).or_insert((object, identity));
+        }
+    }
+    let elsewhere: Arc<[_]> =
+        [table, &meta.child(SIDE_FOLDER)].map(|folder| folder.location().to_owned()).into();
+    let mut files = Vec::with_capacity(listed.len());
+    for file in listed {
+        let Some((object, identity)) =
+            found.remove(&file.name).filter(|(_, seen)| seen.size == file.bytes)
+        else {
+            return Err(match table.is_current(snapshot).map_err(failed)? {
+                true => snapshot.missing(file),
+                false => {
+                    conflict(&snapshot.folder.path, "The files that were being read are gone.")
+                }
+            });
+        };
+        let path = snapshot.folder.plain_child(&file.name).path;
+        let file = storage.data_file(&path, &Address::Remote(object), identity);
+        files.push(DataFile { elsewhere: Arc::clone(&elsewhere), ..file });
+    }
+    Ok((files, entries))
+}
