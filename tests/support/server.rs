@@ -104,14 +104,22 @@ impl Drop for Server {
     }
 }
 
-/// The binary, to be run in `folder` without the caller's `KIRI_*` settings.
+/// The binary, to be run in `folder` without the caller's `KIRI_*` settings, and with no way to
+/// credentials for S3 that a test has not given it.
 pub fn kiri(folder: &Path) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_kiri"));
     for (name, _) in env::vars_os() {
-        if name.to_string_lossy().starts_with("KIRI_") && name != "KIRI_LOG" {
+        let starts = |start| name.to_string_lossy().starts_with(start);
+        if ["KIRI_", "AWS_", "HADOOP_"].into_iter().any(starts) && name != "KIRI_LOG" {
             command.env_remove(name);
         }
     }
+    command.envs([
+        ("AWS_EC2_METADATA_DISABLED", "true"),
+        ("AWS_CONFIG_FILE", "/dev/null"),
+        ("AWS_SHARED_CREDENTIALS_FILE", "/dev/null"),
+        ("NO_PROXY", "127.0.0.1"),
+    ]);
     command.current_dir(folder).stdin(Stdio::null());
     command
 }

@@ -5,6 +5,7 @@ mod manage;
 mod profiles;
 mod query;
 mod safety;
+mod secrets;
 
 use std::thread;
 use std::time::{Duration, Instant};

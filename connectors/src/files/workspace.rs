@@ -180,7 +180,7 @@ impl Storage {
             Address::Remote(object) => object.location().to_owned(),
         };
         let (path, elsewhere) = (path.to_owned(), Arc::default());
-        DataFile { path, location, elsewhere, identity, encoding: None }
+        DataFile { path, location, elsewhere, identity, encoding: None, guard: Default::default() }
     }
 
     /// Whether `file` is still the version that was listed.

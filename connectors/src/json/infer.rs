@@ -246,7 +246,7 @@ pub fn describe(
         for (key, shape) in &survey.columns {
             columns.entry(key.clone()).or_default().merge(shape, &mut keys);
         }
-        check_column_count(columns.len(), &file.path)?;
+        check_column_count(columns.len(), &file.file.path)?;
         complete &= survey.complete;
     }
     Ok(Columns {

@@ -90,10 +90,6 @@ impl Remote {
         })
     }
 
-    pub fn plugin(&self) -> &str {
-        &self.plugin
-    }
-
     pub fn connection(&self) -> &Connection {
         &self.connection
     }

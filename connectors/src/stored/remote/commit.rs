@@ -109,7 +109,7 @@ pub(super) fn remove(
     successor: Option<&Draft>,
     lock: &Lock,
 ) -> Result<()> {
-    let mut manifest = Manifest::clone(successor.map_or(&newest.manifest, Draft::manifest));
+    let mut manifest = Manifest::clone(&**successor.map_or(&newest.manifest, Draft::manifest));
     manifest.replaced = newest.manifest.files.iter().map(|file| file.name.clone()).collect();
     if successor.is_none() {
         (manifest.files, manifest.dropped) = (Vec::new(), true);
