@@ -132,7 +132,13 @@ impl FileReader {
     /// Fills at least one byte of `buffer`, which ends within the file.
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<usize> {
         let read = match &self.0.bytes {
-            Payload::Local(handle) => handle.read_exact_at(buffer, offset).map(|()| buffer.len()),
+            Payload::Local(handle) => {
+                let read = handle.read_exact_at(buffer, offset);
+                if self.file().is_intact(handle).is_ok_and(|is_intact| !is_intact) {
+                    return Err(changed(self.file()));
+                }
+                read.map(|()| buffer.len())
+            }
             Payload::Remote(pieces) => pieces.read_at(buffer, offset),
         };
         let read = read.inspect(|read| BYTES_READ.set(BYTES_READ.get() + *read as u64));
