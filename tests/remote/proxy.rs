@@ -63,7 +63,8 @@ impl Proxy {
     /// `rule` sees the first line of each request from now on.
     pub fn set(&self, rule: impl FnMut(&str) -> Option<Fault> + Send + 'static) {
         let mut state = self.0.lock();
-        (state.rule, state.faults) = (Some(Box::new(rule)), 0);
+        state.rule = Some(Box::new(rule));
+        state.faults = 0;
         state.generation += 1;
     }
 
