@@ -31,6 +31,7 @@ pub use hbase::{
 };
 pub use plugin::{FileConfig, HBaseConfig, PluginConfig, PluginSchema, WorkspaceConfig};
 pub use predicate::{Evaluator, Predicate};
+pub use remote::cancellable;
 pub use scan::{
     Advice, BitTest, BitmapSource, Counts, FileScan, LayoutUse, Observation, ScanColumn, ScanExec,
     ScanHook, ScanSpec, Shortcut, Wanted, Watch, compact, read_morsels,

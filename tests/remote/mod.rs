@@ -21,6 +21,7 @@ macro_rules! on_both {
     };
 }
 
+mod cluster;
 mod credentials;
 mod leases;
 mod network;

@@ -4,14 +4,14 @@
 //! lapse, and a query thread may block on one.
 
 use std::cell::RefCell;
-use std::future::Future;
+use std::future::{Future, poll_fn};
 use std::io;
 use std::pin::pin;
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock};
 
 use futures::future::{Either, select};
-use kiri_common::{Activity, Error, Result};
+use kiri_common::{Activity, Error, Result, SqlState};
 use tokio::runtime::{Builder, Handle, Runtime, RuntimeFlavor};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -42,10 +42,28 @@ fn until<T>(stop: Option<CancellationToken>, work: impl FnOnce() -> T) -> T {
     work()
 }
 
-/// Runs `work`, whose waits for a store end when the statement is stopped. A commit is never run
-/// this way, since it must learn how its request went.
+/// Runs `work`, whose waits for a store end when the statement is stopped.
 pub fn heeding<T>(activity: &Activity, work: impl FnOnce() -> Result<T>) -> Result<T> {
     until(Some(activity.signal()), work).map_err(|error| activity.check().err().unwrap_or(error))
+}
+
+/// Runs `work`, whose waits for S3 or HDFS end when the statement is stopped, unless it commits.
+pub async fn cancellable<T>(
+    activity: Arc<Activity>,
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    let mut work = Box::pin(work);
+    let poll = poll_fn(|context| until(Some(activity.signal()), || work.as_mut().poll(context)));
+    // What is said about a commit matters more than why the statement was stopped.
+    poll.await.map_err(|error| match error.state() {
+        SqlState::IO_ERROR => activity.check().err().unwrap_or(error),
+        _ => error,
+    })
+}
+
+/// For commits and for cleaning up, which go on in a statement that was stopped.
+pub fn to_the_end<T>(work: impl FnOnce() -> T) -> T {
+    until(None, work)
 }
 
 /// Hands the other tasks of a query thread to another, for as long as `work` takes.
@@ -83,9 +101,9 @@ impl<T: Send + 'static> Task<T> {
         blocking(|| futures::executor::block_on(tokio::task::coop::unconstrained(outcome)))
     }
 
-    /// For cleaning up, which goes on in a statement that was stopped.
+    /// Waits [`to_the_end`].
     pub fn finish(self) -> io::Result<T> {
-        until(None, || self.wait())
+        to_the_end(|| self.wait())
     }
 }
 

@@ -10,6 +10,7 @@ use super::lock::Turn;
 use super::merge::replaces_files;
 use super::{Draft, Intent, Manifest, Snapshot, Target};
 use crate::Storage;
+use crate::remote::to_the_end;
 
 /// Writers take turns at committing, so one loses a race only to one whose lock has lapsed.
 const MAX_TRIES: usize = 5;
@@ -51,7 +52,7 @@ impl Draft {
 
     /// Commits one step of longer work. A temporary table just keeps it in the draft.
     pub fn checkpoint(&mut self, activity: &Activity) -> Result<()> {
-        if self.base.is_some() { self.commit(activity) } else { Ok(()) }
+        if self.base.is_some() { to_the_end(|| self.commit(activity)) } else { Ok(()) }
     }
 
     /// Commits the draft, which then stands for the table as it has become.

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use super::draft::Locks;
 use super::{Draft, Intent, META_FOLDER, Manifest, Snapshot, Target};
 use crate::files::{Address, Place, is_glob, is_hidden};
+use crate::remote::to_the_end;
 use crate::view::already_exists;
 use crate::{Storage, Table, TableRef, Workspace};
 
@@ -122,7 +123,7 @@ impl Writes {
     pub fn flush(&self, activity: &Activity) -> Result<()> {
         let pending = self.state.lock().now.pending.take();
         self.pins.lock().clear();
-        pending.map_or(Ok(()), |pending| pending.commit(&self.storage, activity))
+        pending.map_or(Ok(()), |pending| to_the_end(|| pending.commit(&self.storage, activity)))
     }
 
     pub fn rollback(&self) {

@@ -32,7 +32,7 @@ use futures::StreamExt;
 use futures::stream::BoxStream;
 use kiri_common::options::Overrides;
 use kiri_common::{Activity, Error, Options, Result, SqlState};
-use kiri_connectors::Writes;
+use kiri_connectors::{Writes, cancellable};
 use kiri_exec::Settings;
 use kiri_exec::calendar::Zone;
 pub use kiri_planner::is_complete;
@@ -216,7 +216,8 @@ impl Session {
             run::describe(statement, declared, &context)?
         } else {
             let statement = Arc::clone(statement);
-            self.engine.run(async move { run::describe(&statement, declared, &context) }).await?
+            let work = async move { run::describe(&statement, declared, &context) };
+            self.engine.run(cancellable(Arc::clone(activity), work)).await?
         };
         Ok(Description { columns: described.columns.filter(|_| has_columns), ..described })
     }
@@ -305,8 +306,10 @@ impl Session {
             return Box::pin(run::execute(statement, Parameters::Values(parameters), &context))
                 .await;
         }
-        let statement = Arc::clone(statement);
-        self.engine.run(async move { run::execute(&statement, Parameters::Values(parameters), &context).await }).await
+        let (statement, activity) = (Arc::clone(statement), Arc::clone(&context.activity));
+        let work =
+            async move { run::execute(&statement, Parameters::Values(parameters), &context).await };
+        self.engine.run(cancellable(activity, work)).await
     }
 
     /// There are no cached plans and no sequences to forget.
