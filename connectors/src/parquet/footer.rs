@@ -150,7 +150,7 @@ pub fn describe(
     activity: &Activity,
 ) -> Result<Columns> {
     let mut columns = Columns::default();
-    warm(files, |file| &file.file, |file| Footer::load(storage, &file.file))?;
+    warm(&*files, |file| &file.file, |file| Footer::load(storage, &file.file))?;
     let mut previous: Option<Arc<Footer>> = None;
     for TableFile { file, .. } in files.iter().map(|file| &**file) {
         activity.check()?;

@@ -35,10 +35,12 @@ fn secure(table: &Object, draft: &Draft, manifest: &Manifest) -> Result<()> {
         return Ok(());
     };
     let entries = folder.list().map_err(|error| draft.failed(&error))?;
-    let sizes: HashMap<_, _> =
-        entries.iter().map(|entry| (folder.child(&entry.name), entry.metadata.len())).collect();
+    let sizes: HashMap<_, _> = entries
+        .iter()
+        .map(|entry| (folder.child(&entry.name).label().to_owned(), entry.metadata.len()))
+        .collect();
     let is_there = |(address, bytes): &(&Address, Option<u64>)| {
-        sizes.get(*address).is_some_and(|size| bytes.is_none_or(|bytes| bytes == *size))
+        sizes.get(address.label()).is_some_and(|size| bytes.is_none_or(|bytes| bytes == *size))
     };
     if !draft.stage.pledge(&Vec::from_iter(staged.iter().map(|(address, _)| *address))) {
         return Err(conflict(table.name(), "The lease on the new files has lapsed."));
