@@ -160,3 +160,42 @@ fn bad_settings_are_refused() {
         assert!(stderr.contains(complaint), "{stderr}");
     }
 }
+
+#[test]
+fn completions_know_the_commands_and_flags() {
+    for shell in ["bash", "zsh", "fish"] {
+        let (code, script, _) = run(&["completions", shell]);
+        assert!(
+            code == 0 && script.contains("serve") && script.contains("memory-limit"),
+            "{shell}"
+        );
+    }
+}
+
+#[test]
+fn the_log_is_quiet_by_default_and_json_on_request() {
+    assert_eq!(run(&["sql", "SELECT 1"]).2, "");
+    let folder = TempDir::new().unwrap();
+    let flags = ["--log-format", "json", "--cluster-port", "0", "--peers", "127.0.0.1:1"];
+    let mut server = command(&folder, &["serve", "--port", "0"]);
+    let mut server =
+        server.args(flags).env("KIRI_CLUSTER_SECRET", "a secret for the tests").spawn().unwrap();
+    let line = BufReader::new(server.stderr.take().unwrap()).lines().next().unwrap().unwrap();
+    signal(server.id(), Signal::TERM);
+    assert!(wait_for_exit(&mut server).success());
+    let entry: serde_json::Value = serde_json::from_str(&line).unwrap();
+    assert_eq!(entry["level"], "WARN");
+    assert!(entry["message"].as_str().unwrap().starts_with("node 127.0.0.1:1 is absent"), "{line}");
+}
+
+#[test]
+fn the_example_configuration_is_valid_with_every_line_in_use() {
+    let folder = TempDir::new().unwrap();
+    let (example, _) = include_str!("../packaging/kiri.toml").split_once("## ").unwrap();
+    let (_, more) = include_str!("../packaging/kiri.toml").split_once("examples.\n").unwrap();
+    fs::write(folder.path().join("kiri.toml"), example.to_owned() + &more.replace("# ", ""))
+        .unwrap();
+    let flags = ["--config", "kiri.toml", "--root", ".", "--data-dir", "state", "sql", "SELECT 1"];
+    let (code, _, complaint) = finish(command(&folder, &flags).spawn().unwrap());
+    assert_eq!((code, complaint.as_str()), (0, ""));
+}

@@ -79,7 +79,9 @@ def _compare(report: Report, one: Series, two: Series) -> None:
 
 def _join(settings: Settings, report: Report, *clusters: Kiri) -> None:
     report.section("Join of CSV and JSON")
-    one, two = alternate([partial(own.run, people_sql.KIRI_JOIN) for own in clusters], settings.runs)
+    one, two = alternate(
+        [partial(own.run, people_sql.KIRI_JOIN) for own in clusters], settings.runs
+    )
     _compare(report, one, two)
     problems = (bag_difference(run.rows, one.runs[0].rows) for run in two.runs)
     report.check("the answers agree", first_problem(problems))
@@ -107,10 +109,14 @@ def _tpch(settings: Settings, report: Report, scale: float, *clusters: Kiri) -> 
         one, two = alternate([partial(own.run, sql) for own in clusters], settings.runs)
         totals = [totals[0] + one.seconds, totals[1] + two.seconds]
         gain = one.seconds / two.seconds
-        report.line(f"Q{number:<3}{duration(one.seconds):>11}{duration(two.seconds):>11}{gain:>7.2f}x")
+        report.line(
+            f"Q{number:<3}{duration(one.seconds):>11}{duration(two.seconds):>11}{gain:>7.2f}x"
+        )
         problem = tpch.difference(two.runs[0].rows, one.runs[0].rows, tpch.same_as_duckdb)
         problems.append(problem and f"Q{number}: {problem}")
-    report.line(f"all {duration(totals[0]):>11}{duration(totals[1]):>11}{totals[0] / totals[1]:>7.2f}x")
+    report.line(
+        f"all {duration(totals[0]):>11}{duration(totals[1]):>11}{totals[0] / totals[1]:>7.2f}x"
+    )
     report.check("the answers agree", first_problem(problems))
 
 

@@ -46,7 +46,9 @@ def start_kiri(
     # A KIRI_* variable of the user's would change what is measured.
     environment = {key: value for key, value in os.environ.items() if not key.startswith("KIRI_")}
     ports = ["--port", "0", "--http-port", "0"]
-    program = [str(settings.kiri)] if core is None else ["taskset", "-c", str(core), str(settings.kiri)]
+    program = (
+        [str(settings.kiri)] if core is None else ["taskset", "-c", str(core), str(settings.kiri)]
+    )
     with tempfile.TemporaryDirectory(prefix="state-", dir=settings.data) as state:
         process = subprocess.Popen(
             [*program, "serve", "--root", root, "--data-dir", state, *ports, *flags],

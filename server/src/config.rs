@@ -6,8 +6,8 @@ use std::num::NonZeroU32;
 use std::path::{self, Path, PathBuf};
 use std::time::Duration;
 
-use clap::Args;
 use clap::builder::BoolishValueParser;
+use clap::{Args, ValueEnum};
 use kiri_common::{Error, Result, SqlState, parse_byte_size};
 use kiri_connectors::PluginConfig;
 use serde::{Deserialize, Deserializer, de};
@@ -113,6 +113,11 @@ pub struct Flags {
     #[serde(alias = "cluster_ca")]
     cluster_ca: Option<PathBuf>,
 
+    /// How the log on standard error is written; KIRI_LOG=info or debug makes it say more [default: text]
+    #[arg(long, global = true, env = "KIRI_LOG_FORMAT", value_name = "FORMAT")]
+    #[serde(alias = "log_format")]
+    log_format: Option<LogFormat>,
+
     /// Storage plugins by name, which only the file can give.
     #[arg(skip)]
     storage: BTreeMap<String, PluginConfig>,
@@ -121,6 +126,14 @@ pub struct Flags {
     #[arg(long, global = true, env = "KIRI_CONFIG", value_name = "FILE")]
     #[serde(skip)]
     config: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize, ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum LogFormat {
+    #[default]
+    Text,
+    Json,
 }
 
 pub struct Config {
@@ -133,6 +146,7 @@ pub struct Config {
     pub tls_key: Option<PathBuf>,
     pub limits: Limits,
     pub cluster: ClusterConfig,
+    pub log_format: LogFormat,
 }
 
 impl Config {
@@ -176,6 +190,7 @@ impl Config {
                 peers: if flags.peers.is_empty() { file.peers } else { flags.peers },
                 authorities: flags.cluster_ca.or(file.cluster_ca),
             },
+            log_format: flags.log_format.or(file.log_format).unwrap_or_default(),
             limits: Limits {
                 login_time: Duration::from_secs(login_seconds.into()),
                 message_size: flags

@@ -16,14 +16,15 @@ mod user;
 mod watch;
 mod wire;
 
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
-use kiri_common::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
+use kiri_common::{Error, Result};
 use tracing_subscriber::EnvFilter;
 
-use crate::config::{Config, Flags};
+use crate::config::{Config, Flags, LogFormat};
 use crate::console::Format;
 
 #[global_allocator]
@@ -54,12 +55,12 @@ enum Command {
     /// Manage logins
     #[command(subcommand)]
     User(user::Action),
+    /// Print the completions for a shell
+    Completions { shell: Shell },
 }
 
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
-    start_logging();
-    machine::raise_open_file_limit();
     run(arguments).unwrap_or_else(|error| {
         console::report_error(&error, "");
         ExitCode::FAILURE
@@ -68,7 +69,15 @@ fn main() -> ExitCode {
 
 fn run(arguments: Arguments) -> Result<ExitCode> {
     let config = Config::load(arguments.flags)?;
+    start_logging(config.log_format);
+    machine::raise_open_file_limit();
     match arguments.command {
+        Some(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "kiri", &mut script);
+            io::stdout().write_all(&script).map_err(|error| Error::io("print", &error))?;
+            Ok(ExitCode::SUCCESS)
+        }
         Some(Command::Serve) => serve::serve(config).map(|()| ExitCode::SUCCESS),
         Some(Command::Sql { query, format }) => console::script(config.engine, query, format),
         Some(Command::User(action)) => {
@@ -81,13 +90,16 @@ fn run(arguments: Arguments) -> Result<ExitCode> {
     }
 }
 
-fn start_logging() {
+fn start_logging(format: LogFormat) {
     // An unreachable ZooKeeper is the statement's error, and need not fill the log as well.
     let filter = std::env::var("KIRI_LOG").unwrap_or_else(|_| "warn,zookeeper_client=error".into());
-    tracing_subscriber::fmt()
+    let log = tracing_subscriber::fmt()
         .with_env_filter(EnvFilter::new(filter))
         .with_writer(io::stderr)
         .with_ansi(io::stderr().is_terminal())
-        .log_internal_errors(false)
-        .init();
+        .log_internal_errors(false);
+    match format {
+        LogFormat::Text => log.init(),
+        LogFormat::Json => log.json().flatten_event(true).init(),
+    }
 }

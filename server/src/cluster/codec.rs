@@ -81,7 +81,6 @@ pub(super) fn to_json(value: &impl Serialize) -> Result<Vec<u8>> {
     Ok(serde_json::to_vec(value).map_err(Error::internal)?)
 }
 
-/// Expressions nest as deep as the parser lets them.
 pub(super) fn from_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     Ok(serde_json::from_slice(bytes).map_err(Error::internal)?)
 }

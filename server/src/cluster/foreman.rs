@@ -32,7 +32,7 @@ use super::link::lost;
 use super::members::Node;
 use super::place::{Cut, cut};
 use super::task::{Courier, TaskExec};
-use super::visit::{Brief, Inquiry, Parcel, Report, Visit, scans};
+use super::visit::{Brief, GIVEN_UP, Inquiry, Parcel, Report, Visit, scans};
 use super::{Cluster, Plan};
 
 const REPORT_INTERVAL: Duration = Duration::from_millis(500);
@@ -166,7 +166,7 @@ impl Foreman {
                 self.file(position, report, lead, is_last);
                 failure.map_or(Ok(()), Err)
             }
-            None if is_last => Err(lost(node.address, "it has given up the statement")),
+            None if is_last => Err(lost(node.address, GIVEN_UP)),
             // Its stages may still be on their way.
             None => Ok(()),
         }

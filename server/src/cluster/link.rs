@@ -54,6 +54,11 @@ pub(super) fn lost(node: SocketAddr, reason: impl Display) -> Error {
     Error::new(SqlState::NODE_FAILURE, format!("lost node {node}: {reason}"))
 }
 
+/// The reason that [`lost`] was given.
+pub(super) fn reason_of(loss: &Error) -> &str {
+    loss.message().split_once(": ").map_or(loss.message(), |(_, reason)| reason)
+}
+
 /// The last cause of a failed connection is the one that says what happened.
 pub(super) fn root_cause(error: &dyn std::error::Error) -> String {
     error.source().map_or_else(|| error.to_string(), root_cause)

@@ -12,6 +12,7 @@ use tokio::net::lookup_host;
 use tokio::time::{sleep, timeout};
 use uuid::Uuid;
 
+use super::link::reason_of;
 use super::{Cluster, PATIENCE};
 use crate::machine;
 
@@ -118,9 +119,7 @@ impl Members {
 
     pub fn absentees(&self) -> Vec<Absentee> {
         let failed = |(address, peer): (&SocketAddr, &Peer)| {
-            let failure = peer.answer.as_ref()?.as_ref().err()?.message();
-            let reason = failure.split_once(": ").map_or(failure, |(_, reason)| reason);
-            Some((address.to_string(), reason.to_owned()))
+            Some((address.to_string(), reason_of(peer.answer.as_ref()?.as_ref().err()?).to_owned()))
         };
         let failed: Vec<_> = self.peers.lock().iter().filter_map(failed).collect();
         let all = failed.into_iter().chain(self.unresolved.lock().clone());
@@ -135,7 +134,7 @@ impl Members {
             (Some(Ok(before)), Ok(now)) if before.id == now.id => {}
             (_, Ok(_)) => tracing::info!("node {address} is live"),
             (Some(Err(before)), Err(now)) if before.message() == now.message() => {}
-            (_, Err(failure)) => tracing::warn!("{failure}"),
+            (_, Err(failure)) => tracing::warn!("node {address} is absent: {}", reason_of(failure)),
         }
         peer.answer = Some(answer);
     }

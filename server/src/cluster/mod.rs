@@ -66,6 +66,7 @@ pub struct Cluster {
     /// Plans run on the first. Connections live on the second, so that a busy node still answers.
     query_threads: Handle,
     socket_threads: Handle,
+    is_read_only: bool,
     secret: Secret,
     links: Links,
     members: Members,
@@ -99,6 +100,7 @@ impl Cluster {
             environment: Arc::clone(&engine.environment),
             query_threads: engine.runtime().clone(),
             socket_threads: Handle::current(),
+            is_read_only: engine.read_only(),
             secret,
             links,
             members: Members::new(address, config.peers),

@@ -23,7 +23,7 @@ use kiri_exec::activity_of;
 use prost::Message;
 
 use super::codec::{from_json, to_json};
-use super::visit::Parcel;
+use super::visit::{GIVEN_UP, Parcel};
 use super::{Cluster, Plan};
 
 /// Begins the text of an error that is really one of ours, as JSON.
@@ -48,21 +48,24 @@ pub(super) struct Task {
     pub node: Option<String>,
 }
 
-impl Task {
-    /// `error` for the foreman, naming this node if the node may be the cause.
-    pub fn blame(node: Option<&str>, error: Error) -> Error {
-        let code = error.state().code();
-        let about_files = code.starts_with("58") || matches!(code, "40001" | "42501" | "3F000");
-        match node {
-            _ if error.state() == SqlState::NODE_FAILURE || error.message().starts_with("on node ") => error,
-            Some(node) if about_files => error
-                .context(format_args!("on node {node}"))
-                .hint("Every node must see the same files at the same place, and have the same storage plugins."),
-            Some(node) if code.starts_with("53") || code.starts_with("XX") || code.starts_with("08") => {
-                error.context(format_args!("on node {node}"))
-            }
-            _ => error,
+/// `error` for the foreman, naming `node` if the cause may lie with that.
+pub(super) fn blame(node: Option<&str>, error: Error) -> Error {
+    let is_named =
+        error.state() == SqlState::NODE_FAILURE || error.message().starts_with("on node ");
+    let Some(node) = node.filter(|_| !is_named) else { return error };
+    let named = |error: Error| error.context(format_args!("on node {node}"));
+    match error.state() {
+        SqlState::SERIALIZATION_FAILURE
+        | SqlState::UNDEFINED_FILE
+        | SqlState::INSUFFICIENT_PRIVILEGE
+        | SqlState::INVALID_SCHEMA_NAME => {
+            named(error).detail("That node does not see the data as the foreman does.").hint(
+                "Give every node the same files at the same place, and the same storage plugins.",
+            )
         }
+        // Connections, resources, the system and bugs.
+        state if ["08", "53", "58", "XX"].contains(&&state.code()[..2]) => named(error),
+        _ => error,
     }
 }
 
@@ -137,10 +140,9 @@ impl ExecutionPlan for TaskExec {
             Content::Open(task) => task.upgrade(),
             Content::Sealed(_) => None,
         };
-        let task =
-            task.ok_or_else(|| DataFusionError::Execution("it has given up the statement".into()))?;
+        let task = task.ok_or_else(|| DataFusionError::Execution(GIVEN_UP.into()))?;
         let node = task.node.clone();
-        let wrapped = move |error: Error| wrap(&Task::blame(node.as_deref(), error));
+        let wrapped = move |error: Error| wrap(&blame(node.as_deref(), error));
         let ours = |error: DataFusionError| unwrap(&error).unwrap_or_else(|| error.into());
         let opened = catch_unwind(AssertUnwindSafe(|| {
             task.plan.execute(partition, Arc::clone(&task.context))

@@ -4,11 +4,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use datafusion::common::tree_node::TreeNode;
 use datafusion::execution::TaskContext;
 use datafusion::prelude::SessionConfig;
 use datafusion_distributed::{BroadcastExec, DistributedExt, DistributedTaskContext};
 use kiri_common::{Activity, Error, Options, Result, SkippedRows, SqlState};
-use kiri_connectors::{Counts, ScanExec};
+use kiri_connectors::{Counts, ScanExec, WriterExec};
 use kiri_exec::profile::{Figures, clock, figures_of, measure};
 use parking_lot::Mutex;
 use prost::Message;
@@ -17,9 +18,10 @@ use uuid::Uuid;
 
 use super::channel::Channels;
 use super::codec::{Codec, from_json};
+use super::link::lost;
 use super::members::Node;
 use super::place::within_stage;
-use super::task::{Task, TaskExec};
+use super::task::{Task, TaskExec, blame};
 use super::{Cluster, PATIENCE, Plan};
 
 /// What a receiver holds of each stream before it stops reading it.
@@ -27,6 +29,8 @@ const STREAM_BUFFER_BYTES: usize = 2 << 20;
 
 /// A statement whose foreman has not asked about it for this long is given up.
 const FOREMAN_PATIENCE: Duration = PATIENCE.saturating_mul(2);
+
+pub(super) const GIVEN_UP: &str = "it has given up the statement";
 
 /// What every node is told of a statement.
 #[derive(Deserialize, Serialize)]
@@ -192,6 +196,10 @@ impl Cluster {
                 node,
             };
             let mut plan = codec.read(&parcel.plan)?;
+            if self.is_read_only && plan.exists(|own| Ok(own.is::<WriterExec>()))? {
+                let message = format!("node {} is read-only", name.as_deref().unwrap_or_default());
+                return Err(Error::new(SqlState::READ_ONLY_SQL_TRANSACTION, message));
+            }
             let broadcast = plan.downcast_ref::<BroadcastExec>();
             let copies = broadcast.map(BroadcastExec::consumer_task_count);
             plan = Arc::clone(broadcast.map_or(&plan, BroadcastExec::input));
@@ -202,7 +210,7 @@ impl Cluster {
             }
             Ok(visit.host(plan, &context, name.as_deref()))
         };
-        open().map_err(|error| Task::blame(name.as_deref(), error))
+        open().map_err(|error| blame(name.as_deref(), error))
     }
 
     /// `None` if this node has no task of the statement.
@@ -231,8 +239,7 @@ impl Cluster {
             let over: Vec<_> = self.visits.0.lock().extract_if(is_over).collect();
             let address = self.address();
             for (_, visit) in over {
-                let message = format!("lost node {address}: it has given up the statement");
-                visit.activity.stop(Error::new(SqlState::NODE_FAILURE, message));
+                visit.activity.stop(lost(address, GIVEN_UP));
             }
         }
     }
