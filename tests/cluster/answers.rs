@@ -90,6 +90,19 @@ async fn the_options_choose_the_distribution_of_a_join() {
 }
 
 #[tokio::test]
+async fn a_window_is_spread_unless_it_would_arrive_changed() {
+    let (nodes, client) = Nodes::start().await;
+    nodes.write_numbers(&client, 700).await;
+    let lag = |order| format!("lag(id) OVER (PARTITION BY k ORDER BY id {order})");
+    let query = |second| {
+        format!("SELECT sum(a), sum(b) FROM (SELECT {} a, {} b FROM numbers.csv) w", lag("ASC"), lag(second))
+    };
+    client.spread_plan(&query("ASC")).await;
+    assert_eq!(client.rows(&query("ASC")).await, ["240471|240471"]);
+    assert_eq!(client.rows(&query("DESC")).await, ["240471|245322"]);
+}
+
+#[tokio::test]
 async fn small_queries_stay_on_the_foreman() {
     let (nodes, client) = Nodes::start().await;
     nodes.write_numbers(&client, 3000).await;

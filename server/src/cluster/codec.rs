@@ -11,6 +11,7 @@ use datafusion::physical_expr_common::physical_expr::proto_decode::PhysicalExprD
 use datafusion::physical_expr_common::physical_expr::proto_encode::PhysicalExprEncodeCtx;
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::joins::SortMergeJoinExec;
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, StandardWindowExpr, WindowAggExec};
 use datafusion::physical_plan::{ExecutionPlanProperties, displayable};
 use datafusion_distributed::DistributedCodec;
 use datafusion_proto::bytes::{
@@ -91,6 +92,14 @@ fn outline(plan: &Plan) -> Plan {
     Arc::new(EmptyExec::new(plan.schema()).with_partitions(partitions))
 }
 
+/// In full, since only this shows that one runs backwards to share a sort, which is not sent.
+fn window_functions(plan: &Plan) -> Vec<String> {
+    let bounded = plan.downcast_ref().map(BoundedWindowAggExec::window_expr);
+    let calls = bounded.or_else(|| plan.downcast_ref().map(WindowAggExec::window_expr));
+    let own = calls.into_iter().flatten().filter_map(|call| call.as_any().downcast_ref());
+    own.map(|call: &StandardWindowExpr| format!("{:?}", call.get_standard_func_expr())).collect()
+}
+
 impl Codec {
     pub fn write(&self, stage: Plan) -> Result<Vec<u8>> {
         let converter = DeduplicatingProtoConverter::default();
@@ -114,7 +123,7 @@ impl Codec {
             let mut operators = Vec::new();
             stage.exists(|own| {
                 let line = displayable(&**own).one_line().to_string();
-                operators.push((line, own.schema(), own.fetch()));
+                operators.push((line, own.schema(), own.fetch(), window_functions(own)));
                 Ok(false)
             })?;
             Result::<_>::Ok(operators)
