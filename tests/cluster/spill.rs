@@ -9,11 +9,11 @@ async fn the_stages_of_a_join_and_a_sort_spill() {
     client.run("SET enable_mergejoin = false").await;
     let wide = "(SELECT id, k, repeat(md5(id::text), 60) AS pad FROM `numbers.csv`)";
     let sql = format!(
-        "SELECT count(*), sum(place) FROM (SELECT row_number() OVER (PARTITION BY a.k ORDER BY b.pad) AS place \
-         FROM {wide} a FULL JOIN {wide} b ON a.id = b.id AND a.pad = b.pad) t"
+        "SELECT a.id FROM {wide} a FULL JOIN {wide} b ON a.id = b.id AND a.pad = b.pad \
+         ORDER BY b.pad OFFSET 2999"
     );
     client.spread_plan(&sql).await;
-    assert_eq!(client.rows(&sql).await, ["3000|644358"]);
+    assert_eq!(client.rows(&sql).await, ["1126"]);
     let plan = client.rows(&format!("EXPLAIN ANALYZE {sql}")).await;
     for operator in ["HashJoin", "Sort"] {
         let spilled = |line: &String| line.contains(operator) && line.contains("bytes_spilled");
