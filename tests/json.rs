@@ -218,3 +218,19 @@ async fn bad_input_names_the_file_and_the_line() {
     server.write("t.json", b"{a: 1}\n{a: \"caf\xe9\"}");
     client.fails("SELECT * FROM `t.json`", "22021", "\"/t.json\", line 2").await;
 }
+
+#[tokio::test]
+async fn json_lines_are_read_in_ranges_and_keep_their_order() {
+    let (server, client) = serving(&[]).await;
+    let lines = |from, to| (from..to).map(|n| format!("{{\"n\":{n}}}\n")).collect::<String>();
+    let text = format!("{}/*\n{}*/\n{}", lines(0, 300), lines(0, 300), lines(300, 600));
+    server.write("t.json", &text);
+    client.run("SET store.split_size = 500").await;
+    let plan = client.rows("EXPLAIN ANALYZE SELECT n FROM `t.json` LIMIT 1").await.join("\n");
+    assert!(!plan.contains(&format!("bytes_scanned={}", text.len())), "{plan}");
+    let expected: Vec<_> = (0..600).map(|n| n.to_string()).collect();
+    assert_eq!(client.rows("SELECT n FROM `t.json`").await, expected);
+    client.run("SET store.inference_size = 100").await;
+    server.write("t.json", format!("{}{{\"n\":}}\n{}", lines(0, 9000), lines(0, 300)));
+    client.fails("SELECT sum(n) FROM `t.json`", "22P04", "line 9001").await;
+}

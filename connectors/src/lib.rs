@@ -16,6 +16,7 @@ mod predicate;
 mod remote;
 mod scan;
 mod share;
+mod splits;
 mod statistics;
 mod storage;
 mod stored;
@@ -34,7 +35,7 @@ pub use predicate::{Evaluator, Predicate};
 pub use remote::cancellable;
 pub use scan::{
     Advice, BitTest, BitmapSource, Counts, FileScan, LayoutUse, Observation, ScanColumn, ScanExec,
-    ScanHook, ScanSpec, Shortcut, Wanted, Watch, compact, read_morsels,
+    ScanHook, ScanSpec, Shortcut, Wanted, Watch, compact, read_morsels, with_sieves,
 };
 pub use share::{Divisible, Piece, Share, deal, divisible};
 pub use statistics::{Distribution, stable_hash};

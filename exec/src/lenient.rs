@@ -9,6 +9,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use arrow::array::{BooleanArray, RecordBatch};
+use arrow::buffer::BooleanBuffer;
 use arrow::compute::{and_kleene, or_kleene};
 use arrow::datatypes::{DataType, Schema};
 use datafusion::common::cast::as_boolean_array;
@@ -51,7 +52,9 @@ fn combine(
 ) -> Result<BooleanArray> {
     let rows = batch.num_rows();
     let merge = if op == Operator::And { and_kleene } else { or_kleene };
-    let mut result = BooleanArray::from(vec![op == Operator::And; rows]);
+    let neutral =
+        if op == Operator::And { BooleanBuffer::new_set } else { BooleanBuffer::new_unset };
+    let mut result = BooleanArray::new(neutral(rows), None);
     // `None` on the first round, when every operand sees every row.
     let mut open: Option<BooleanArray> = None;
     loop {

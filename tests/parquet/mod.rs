@@ -1,5 +1,6 @@
 //! Parquet files that other programs wrote: types, merging and damage.
 
+mod encodings;
 mod pruning;
 mod writers;
 

@@ -58,6 +58,13 @@ pub(super) fn as_double(text: &str) -> Option<f64> {
 
 /// Whether a double holds what `text` means. Any program may print a double to 17 digits.
 fn is_double(text: &str) -> bool {
+    // Without an exponent these are too short to overflow or to underflow.
+    if text.len() <= 40 && !text.bytes().any(|byte| matches!(byte, b'e' | b'E')) {
+        let significant = || text.trim_matches(['-', '0', '.']).bytes().filter(u8::is_ascii_digit);
+        if text.len() <= 18 || significant().count() <= 17 {
+            return true;
+        }
+    }
     let Some(double) = as_double(text) else { return false };
     if !double.is_finite() || (text.len() <= 18 && double != 0.0) {
         return true;
@@ -68,7 +75,17 @@ fn is_double(text: &str) -> bool {
 }
 
 /// Whether a scalar loses nothing as `data_type`.
+#[inline]
 pub(super) fn fits(value: Value, data_type: &DataType, format: &JsonFormat) -> bool {
+    let is_usual = match (value.kind(), data_type) {
+        (Kind::Integer, DataType::Int64 | DataType::Float64) => value.text().len() <= 15,
+        (Kind::Float, DataType::Float64) => is_double(value.text()),
+        _ => false,
+    };
+    is_usual || keeps_shape(value, data_type, format)
+}
+
+fn keeps_shape(value: Value, data_type: &DataType, format: &JsonFormat) -> bool {
     let mut shape = Shape::Scalar(data_type.clone());
     shape.merge(&scalar_shape(value, format), &mut 0);
     shape == Shape::Scalar(data_type.clone())
@@ -192,6 +209,7 @@ fn bytes(members: &Members) -> usize {
 struct Survey {
     columns: Members,
     complete: bool,
+    has_seams: bool,
 }
 
 impl Cached for Survey {
@@ -223,13 +241,13 @@ fn survey(
         })?;
         check_column_count(columns.len(), &reader.file().path)?;
     }
-    Ok(Survey { columns, complete: records.is_finished() })
+    Ok(Survey { columns, complete: records.is_finished(), has_seams: records.has_seams })
 }
 
 /// The keys of all records, in the order in which they first appear.
 pub fn describe(
     storage: &Storage,
-    files: &[&mut TableFile],
+    files: &mut [&mut TableFile],
     sampling: Sampling,
     activity: &Activity,
 ) -> Result<Columns> {
@@ -240,7 +258,7 @@ pub fn describe(
         let load = || survey(&FileReader::open(storage, file)?, *format, budget, activity);
         storage.cache.get(file, format!("{format:?} {budget}"), load).map(Some)
     };
-    crate::files::warm(files, |file| &file.file, |file| surveyed(file))?;
+    crate::files::warm(&*files, |file| &file.file, |file| surveyed(file))?;
     for file in files {
         let Some(survey) = surveyed(file)? else { continue };
         for (key, shape) in &survey.columns {
@@ -248,6 +266,7 @@ pub fn describe(
         }
         check_column_count(columns.len(), &file.file.path)?;
         complete &= survey.complete;
+        file.is_json_lines = survey.has_seams;
     }
     Ok(Columns {
         types: columns.into_iter().map(|(key, member)| (key, member.data_type())).collect(),

@@ -1,12 +1,14 @@
 //! JSON: objects one after another, JSON Lines, or one array of objects.
 //!
-//! `parser` turns one object into a flat tape, and `records` feeds it a file. `infer` reads
-//! tapes to find the columns, and `reader` reads them again to build those columns.
+//! `parser` turns one object into a flat tape, and `records` feeds it a file, or a range that
+//! `split` has cut from one. `infer` reads tapes to find the columns, and `reader` reads them again
+//! to build those columns.
 
 mod infer;
 mod parser;
 mod reader;
 mod records;
+mod split;
 mod tape;
 #[cfg(test)]
 mod tests;

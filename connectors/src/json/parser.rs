@@ -1,6 +1,10 @@
 //! Parses JSON as people write it: with comments, trailing commas, unquoted keys and NaN.
+//!
+//! Each step takes a position and gives the one after what it read, which keeps it in a register.
 
-use super::tape::{Kind, Node, Tape};
+use wide::u8x16;
+
+use super::tape::{Kind, Tape};
 use crate::format::JsonFormat;
 
 /// Arrow, Parquet and this parser all recurse over nested values.
@@ -14,154 +18,226 @@ pub enum Failure {
     TooDeep,
 }
 
-type Parsed<T = ()> = Result<T, Failure>;
+/// A failure comes with its position.
+type Parsed<T = usize> = Result<T, Box<(usize, Failure)>>;
 
-pub struct Parser<'a> {
-    pub text: &'a str,
-    pub at: usize,
-    pub format: JsonFormat,
+#[cold]
+fn fail<T>(at: usize, failure: Failure) -> Parsed<T> {
+    Err(Box::new((at, failure)))
 }
 
-impl Parser<'_> {
-    fn rest(&self) -> &[u8] {
-        &self.text.as_bytes()[self.at..]
-    }
+pub struct Parser<'a> {
+    text: &'a str,
+    pub at: usize,
+    format: JsonFormat,
+    pub tape: Tape<'a>,
+}
 
-    pub fn unexpected(&self, expected: &str) -> Failure {
-        match self.text.get(self.at..).and_then(|rest| rest.chars().next()) {
-            Some(found) => Failure::Invalid(format!(
-                "expected {expected}, but found \"{}\"",
-                found.escape_debug()
-            )),
-            None => Failure::Incomplete,
-        }
+impl<'a> Parser<'a> {
+    pub fn new(text: &'a str, format: JsonFormat) -> Self {
+        Self { text, at: 0, format, tape: Tape::new(text) }
     }
 
     /// Skips white space and comments, and gives the byte after them.
+    pub fn peek(&mut self) -> Result<u8, Failure> {
+        let byte;
+        (self.at, byte) = self.token(self.at).map_err(|failure| self.stop_at(*failure))?;
+        Ok(byte)
+    }
+
+    /// Makes the object at the position all that is on the tape.
+    pub fn record(&mut self) -> Result<(), Failure> {
+        self.tape.nodes.clear();
+        self.tape.text.clear();
+        self.at = self.container::<b'}'>(self.at, 0).map_err(|failure| self.stop_at(*failure))?;
+        Ok(())
+    }
+
+    pub fn unexpected(&self, expected: &str) -> Failure {
+        self.unexpected_at(self.at, expected)
+    }
+
+    fn stop_at(&mut self, (at, failure): (usize, Failure)) -> Failure {
+        self.at = at;
+        failure
+    }
+
     #[inline]
-    pub fn peek(&mut self) -> Parsed<u8> {
-        loop {
-            self.at += match *self.rest() {
-                [b' ' | b'\n' | b'\r' | b'\t', ..] => 1,
-                [] | [b'/'] => return Err(Failure::Incomplete),
-                [b'/', b'/', ..] => {
-                    memchr::memchr2(b'\n', b'\r', self.rest()).ok_or(Failure::Incomplete)?
-                }
-                [b'/', b'*', ..] => {
-                    memchr::memmem::find(&self.rest()[2..], b"*/").ok_or(Failure::Incomplete)? + 4
-                }
-                [byte, ..] => return Ok(byte),
-            };
-        }
+    fn rest(&self, at: usize) -> &'a [u8] {
+        self.text.as_bytes().get(at..).unwrap_or_default()
     }
 
-    /// Appends the next value to `tape`.
-    pub fn value(&mut self, tape: &mut Tape, depth: usize) -> Parsed {
-        match self.peek()? {
-            b'"' => self.string(tape),
-            b'{' => self.container(Kind::Object, b'}', tape, depth),
-            b'[' => self.container(Kind::Array, b']', tape, depth),
-            _ => {
-                let word = self.word()?;
-                let kind = match word {
-                    "null" => Kind::Null,
-                    "true" | "false" => Kind::Boolean,
-                    "NaN" | "Infinity" | "+Infinity" | "-Infinity" if !self.format.refuse_nan => {
-                        Kind::Float
-                    }
-                    "" => return Err(self.unexpected("a value")),
-                    _ => number(word)
-                        .ok_or_else(|| Failure::Invalid(format!("\"{word}\" is not a value")))?,
-                };
-                self.take(word.len(), kind, tape);
-                Ok(())
-            }
-        }
-    }
-
-    /// The run of letters, digits and signs at the position.
-    fn word(&self) -> Parsed<&str> {
-        let is_part = |byte: &u8| {
-            byte.is_ascii_alphanumeric()
-                || matches!(byte, b'.' | b'-' | b'+' | b'_' | b'$' | 0x80..)
+    #[cold]
+    fn unexpected_at(&self, at: usize, expected: &str) -> Failure {
+        let Some(found) = self.text.get(at..).and_then(|rest| rest.chars().next()) else {
+            return Failure::Incomplete;
         };
-        let length =
-            self.rest().iter().position(|byte| !is_part(byte)).ok_or(Failure::Incomplete)?;
-        Ok(&self.text[self.at..self.at + length])
+        Failure::Invalid(format!("expected {expected}, but found \"{}\"", found.escape_debug()))
     }
 
-    fn take(&mut self, length: usize, kind: Kind, tape: &mut Tape) {
-        let start = tape.text.len();
-        tape.text.push_str(&self.text[self.at..self.at + length]);
-        tape.push_scalar(kind, start);
-        self.at += length;
-    }
-
-    fn container(&mut self, kind: Kind, close: u8, tape: &mut Tape, depth: usize) -> Parsed {
-        if depth >= MAX_DEPTH {
-            return Err(Failure::TooDeep);
-        }
-        let index = tape.nodes.len();
-        tape.nodes.push(Node { kind, start: 0, end: 0 });
-        self.at += 1;
-        while self.peek()? != close {
-            if kind == Kind::Object {
-                self.key(tape)?;
-            }
-            self.value(tape, depth + 1)?;
-            match self.peek()? {
-                b',' => self.at += 1,
-                next if next == close => {}
-                _ => return Err(self.unexpected(&format!("\",\" or \"{}\"", char::from(close)))),
-            }
-        }
-        self.at += 1;
-        tape.nodes[index].end = tape.nodes.len() as u32;
-        if self.format.extended_types && kind == Kind::Object && depth > 0 {
-            tape.unwrap_extended(index);
-        }
-        Ok(())
-    }
-
-    fn key(&mut self, tape: &mut Tape) -> Parsed {
-        if self.peek()? == b'"' {
-            self.string(tape)?;
-        } else {
-            match self.word()?.len() {
-                0 => return Err(self.unexpected("a key")),
-                length => self.take(length, Kind::String, tape),
-            }
-        }
-        if self.peek()? != b':' {
-            return Err(self.unexpected("\":\""));
-        }
-        self.at += 1;
-        Ok(())
-    }
-
-    fn string(&mut self, tape: &mut Tape) -> Parsed {
-        let start = tape.text.len();
-        self.at += 1;
+    /// The first byte from `at` on that is not white space or a comment, with its position.
+    #[inline(always)]
+    fn token(&self, mut at: usize) -> Parsed<(usize, u8)> {
         loop {
-            let length =
-                memchr::memchr3(b'"', b'\\', b'\n', self.rest()).ok_or(Failure::Incomplete)?;
-            tape.text.push_str(&self.text[self.at..self.at + length]);
-            self.at += length;
-            match self.rest()[0] {
-                b'"' => break,
-                b'\\' => tape.text.push(self.escape()?),
-                _ => return Err(Failure::Invalid("a string is not closed on its line".into())),
+            match self.text.as_bytes().get(at) {
+                Some(byte) if *byte > b' ' && *byte != b'/' => return Ok((at, *byte)),
+                Some(b' ' | b'\n' | b'\r' | b'\t') => at += 1,
+                Some(b'/') if matches!(self.rest(at + 1), [] | [b'/' | b'*', ..]) => {
+                    at = self.comment(at)?;
+                }
+                Some(byte) => return Ok((at, *byte)),
+                None => return fail(at, Failure::Incomplete),
             }
         }
-        self.at += 1;
-        tape.push_scalar(Kind::String, start);
-        Ok(())
     }
 
-    fn escape(&mut self) -> Parsed<char> {
-        let letter = self.text[self.at + 1..].chars().next().ok_or(Failure::Incomplete)?;
+    #[cold]
+    fn comment(&self, at: usize) -> Parsed {
+        let length = match self.rest(at) {
+            [_, b'*', rest @ ..] => memchr::memmem::find(rest, b"*/").map(|length| length + 4),
+            rest => memchr::memchr2(b'\n', b'\r', rest),
+        };
+        length.map_or_else(|| fail(at, Failure::Incomplete), |length| Ok(at + length))
+    }
+
+    /// An object or an array, by the bracket that closes it.
+    fn container<const CLOSE: u8>(&mut self, at: usize, depth: usize) -> Parsed {
+        if depth >= MAX_DEPTH {
+            return fail(at, Failure::TooDeep);
+        }
+        let (index, is_object) = (self.tape.nodes.len(), CLOSE == b'}');
+        self.tape.push(if is_object { Kind::Object } else { Kind::Array }, 0, 0);
+        let (mut at, mut next) = self.token(at + 1)?;
+        while next != CLOSE {
+            if is_object {
+                at = if next == b'"' { self.string(at)? } else { self.bare_key(at)? };
+                (at, next) = self.token(at)?;
+                if next != b':' {
+                    return fail(at, self.unexpected_at(at, "\":\""));
+                }
+                (at, next) = self.token(at + 1)?;
+            }
+            at = match next {
+                b'"' => self.string(at)?,
+                b'{' => self.container::<b'}'>(at, depth + 1)?,
+                b'[' => self.container::<b']'>(at, depth + 1)?,
+                _ => self.bare_value(at)?,
+            };
+            (at, next) = self.token(at)?;
+            if next == b',' {
+                (at, next) = self.token(at + 1)?;
+            } else if next != CLOSE {
+                let expected = if is_object { r#""," or "}""# } else { r#""," or "]""# };
+                return fail(at, self.unexpected_at(at, expected));
+            }
+        }
+        self.tape.nodes[index].end = self.tape.nodes.len() as u32;
+        if self.format.extended_types && is_object && depth > 0 {
+            self.tape.unwrap_extended(index);
+        }
+        Ok(at + 1)
+    }
+
+    /// The run of letters, digits and signs at `at`.
+    fn word(&self, at: usize) -> Parsed<&'a str> {
+        match self.rest(at).iter().position(|byte| !is_in_word(*byte)) {
+            Some(length) => Ok(&self.text[at..at + length]),
+            None => fail(at, Failure::Incomplete),
+        }
+    }
+
+    #[cold]
+    fn bare_key(&mut self, at: usize) -> Parsed {
+        let end = at + self.word(at)?.len();
+        if end == at {
+            return fail(at, self.unexpected_at(at, "a key"));
+        }
+        self.tape.push(Kind::String, at, end);
+        Ok(end)
+    }
+
+    #[inline(always)]
+    fn bare_value(&mut self, at: usize) -> Parsed {
+        let rest = self.rest(at);
+        let known = match rest {
+            [b'n', b'u', b'l', b'l', ..] => Some((Kind::Null, 4)),
+            [b't', b'r', b'u', b'e', ..] => Some((Kind::Boolean, 4)),
+            [b'f', b'a', b'l', b's', b'e', ..] => Some((Kind::Boolean, 5)),
+            _ => number(rest),
+        };
+        let is_whole = |length: usize| rest.get(length).is_some_and(|next| !is_in_word(*next));
+        let Some((kind, length)) = known.filter(|(_, length)| is_whole(*length)) else {
+            return self.odd_value(at);
+        };
+        self.tape.push(kind, at, at + length);
+        Ok(at + length)
+    }
+
+    #[cold]
+    fn odd_value(&mut self, at: usize) -> Parsed {
+        match self.word(at)? {
+            word @ ("NaN" | "Infinity" | "+Infinity" | "-Infinity") if !self.format.refuse_nan => {
+                self.tape.push(Kind::Float, at, at + word.len());
+                Ok(at + word.len())
+            }
+            "" => fail(at, self.unexpected_at(at, "a value")),
+            word => fail(at, Failure::Invalid(format!("\"{word}\" is not a value"))),
+        }
+    }
+
+    /// The first quote, backslash or line feed from `at` on, or else the end of the text.
+    #[inline(always)]
+    fn plain_end(&self, mut at: usize) -> usize {
+        const STOPS: [u8; 3] = *b"\"\\\n";
+        while let Some(bytes) = self.rest(at).first_chunk() {
+            let [a, b, c] = STOPS.map(u8x16::splat);
+            let bytes = u8x16::from_array(*bytes);
+            match (bytes.simd_eq(a) | bytes.simd_eq(b) | bytes.simd_eq(c)).to_bitmask() {
+                0 => at += 16,
+                found => return at + found.trailing_zeros() as usize,
+            }
+        }
+        at + self.rest(at).iter().take_while(|byte| !STOPS.contains(byte)).count()
+    }
+
+    #[inline(always)]
+    fn string(&mut self, at: usize) -> Parsed {
+        let end = self.plain_end(at + 1);
+        if self.text.as_bytes().get(end) != Some(&b'"') {
+            return self.string_with_escapes(at + 1);
+        }
+        self.tape.push(Kind::String, at + 1, end);
+        Ok(end + 1)
+    }
+
+    #[inline(never)]
+    fn string_with_escapes(&mut self, mut at: usize) -> Parsed {
+        let start = self.tape.text.len();
+        loop {
+            let end = self.plain_end(at);
+            self.tape.text.push_str(&self.text[at..end]);
+            let (meant, length) = match self.rest(end) {
+                [b'"', ..] => {
+                    self.tape.push_own(Kind::String, start);
+                    return Ok(end + 1);
+                }
+                [b'\\', ..] => self.escape(end).or_else(|failure| fail(end, failure))?,
+                [] => return fail(end, Failure::Incomplete),
+                _ => {
+                    let reason = "a string is not closed on its line";
+                    return fail(end, Failure::Invalid(reason.into()));
+                }
+            };
+            self.tape.text.push(meant);
+            at = end + length;
+        }
+    }
+
+    /// The character that is meant, and the length of its escape.
+    fn escape(&self, at: usize) -> Result<(char, usize), Failure> {
+        let letter = self.text[at + 1..].chars().next().ok_or(Failure::Incomplete)?;
         let meant = match letter {
-            'u' => return self.code_point(),
+            'u' => return code_point(self.rest(at)).map(|meant| (meant, 6 * meant.len_utf16())),
             'b' => '\x08',
             'f' => '\x0c',
             'n' => '\n',
@@ -171,53 +247,65 @@ impl Parser<'_> {
             _ if self.format.escape_any => letter,
             _ => return Err(Failure::Invalid(format!("\"\\{letter}\" is not an escape"))),
         };
-        self.at += 1 + letter.len_utf8();
-        Ok(meant)
-    }
-
-    /// `\uXXXX`, or two of them that make a surrogate pair.
-    fn code_point(&mut self) -> Parsed<char> {
-        let invalid = || Failure::Invalid("a \\u escape does not spell a character".into());
-        let unit = |at: usize| {
-            let digits = self
-                .rest()
-                .get(at..at + 6)
-                .ok_or(Failure::Incomplete)?
-                .strip_prefix(b"\\u")
-                .ok_or_else(invalid)?;
-            digits
-                .iter()
-                .try_fold(0, |unit, digit| {
-                    Some(unit * 16 + char::from(*digit).to_digit(16)? as u16)
-                })
-                .ok_or_else(invalid)
-        };
-        let first = unit(0)?;
-        let second = if (0xd800..0xdc00).contains(&first) { Some(unit(6)?) } else { None };
-        let meant = char::decode_utf16([first].into_iter().chain(second))
-            .next()
-            .and_then(Result::ok)
-            .ok_or_else(invalid)?;
-        self.at += 6 * meant.len_utf16();
-        Ok(meant)
+        Ok((meant, 1 + letter.len_utf8()))
     }
 }
 
-fn number(word: &str) -> Option<Kind> {
-    fn digits(text: &str) -> Option<&str> {
-        Some(text.trim_start_matches(|c: char| c.is_ascii_digit()))
-            .filter(|rest| rest.len() < text.len())
+#[inline]
+fn is_in_word(byte: u8) -> bool {
+    byte != b','
+        && (byte.is_ascii_alphanumeric()
+            || matches!(byte, b'.' | b'-' | b'+' | b'_' | b'$' | 0x80..))
+}
+
+/// `\uXXXX`, or two of them that make a surrogate pair.
+fn code_point(bytes: &[u8]) -> Result<char, Failure> {
+    let invalid = || Failure::Invalid("a \\u escape does not spell a character".into());
+    let unit = |at: usize| {
+        let escape = bytes.get(at..at + 6).ok_or(Failure::Incomplete)?;
+        let mut digits = escape.strip_prefix(b"\\u").ok_or_else(invalid)?.iter();
+        digits
+            .try_fold(0, |unit, digit| Some(unit * 16 + char::from(*digit).to_digit(16)? as u16))
+            .ok_or_else(invalid)
+    };
+    let first = unit(0)?;
+    let second = if (0xd800..0xdc00).contains(&first) { Some(unit(6)?) } else { None };
+    let mut decoded = char::decode_utf16([first].into_iter().chain(second));
+    decoded.next().and_then(Result::ok).ok_or_else(invalid)
+}
+
+/// The end of the one or more digits at `start`. Their number is hard to predict, so they are
+/// counted sixteen at a time.
+#[inline(always)]
+fn digits(bytes: &[u8], start: usize) -> Option<usize> {
+    let mut at = start;
+    loop {
+        let Some(next) = bytes.get(at..)?.first_chunk() else {
+            at += bytes[at..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+            break;
+        };
+        let values = u8x16::from_array(*next) - u8x16::splat(b'0');
+        let count = values.min(u8x16::splat(9)).simd_eq(values).to_bitmask().trailing_ones();
+        at += count as usize;
+        if count < 16 {
+            break;
+        }
     }
-    let unsigned = word.strip_prefix('-').unwrap_or(word);
-    let mut rest = unsigned.strip_prefix('0').or_else(|| digits(unsigned))?;
-    if rest.is_empty() {
-        return Some(Kind::Integer);
+    (at > start).then_some(at)
+}
+
+/// The kind and the length of the number that `bytes` begin with.
+#[inline(always)]
+fn number(bytes: &[u8]) -> Option<(Kind, usize)> {
+    let start = usize::from(bytes.first() == Some(&b'-'));
+    let whole = digits(bytes, start).filter(|end| (bytes[start] != b'0') | (*end == start + 1))?;
+    let mut end = whole;
+    if bytes.get(end) == Some(&b'.') {
+        end = digits(bytes, end + 1)?;
     }
-    if let Some(fraction) = rest.strip_prefix('.') {
-        rest = digits(fraction)?;
+    if let Some(b'e' | b'E') = bytes.get(end) {
+        let is_signed = matches!(bytes.get(end + 1), Some(b'+' | b'-'));
+        end = digits(bytes, end + 1 + usize::from(is_signed))?;
     }
-    if let Some(exponent) = rest.strip_prefix(['e', 'E']) {
-        rest = digits(exponent.strip_prefix(['+', '-']).unwrap_or(exponent))?;
-    }
-    rest.is_empty().then_some(Kind::Float)
+    Some((if end == whole { Kind::Integer } else { Kind::Float }, end))
 }

@@ -15,14 +15,29 @@ use kiri_exec::{Settings, cast, types};
 
 use super::infer::{as_double, fits};
 use super::records::Records;
+use super::split;
 use super::tape::{Kind, Value};
 use crate::files::{FileReader, max_record_bytes};
 use crate::format::JsonFormat;
 use crate::scan::{Chunk, Chunks, RAISE_INFERENCE_SIZE, Request, misfit};
+use crate::splits::Splits;
 use crate::table::{BATCH_VALUES, Source};
 
-pub fn read(reader: &FileReader, format: JsonFormat, request: &Request) -> Result<Chunks> {
-    let mut records = Records::new(reader, format, request.block_size)?;
+/// Reads one range of a file, or with no `part`, all of it.
+pub fn read(
+    reader: &FileReader,
+    format: JsonFormat,
+    part: Option<(&Splits, usize)>,
+    request: &Request,
+) -> Result<Chunks> {
+    let records = match part {
+        Some((splits, index)) => {
+            let lines = splits.open(index, reader, &format, &request.activity)?;
+            split::records(lines, index == 0, format)?
+        }
+        None => Some(Records::new(reader, format, request.block_size)?),
+    };
+    let Some(mut records) = records else { return Ok(Box::new(std::iter::empty())) };
     let fields = request.columns.iter().filter_map(|column| match &column.source {
         Source::Field(name) => Some((name, &column.data_type)),
         _ => None,
@@ -143,8 +158,9 @@ enum Values {
     Boolean(BooleanBuilder),
     Integer(Int64Builder),
     Double(Float64Builder),
-    /// Text, or any other scalar on its way to a cast.
     Text(StringViewBuilder),
+    /// Any other scalar, on its way to a cast.
+    Spelled(StringViewBuilder),
     Array(Box<Builder>, Vec<usize>, NullBufferBuilder),
     Object(Members, NullBufferBuilder),
 }
@@ -167,7 +183,8 @@ impl Builder {
                     NullBufferBuilder::new(0),
                 )
             }
-            _ => Values::Text(StringViewBuilder::with_capacity(0)),
+            text if *text == types::TEXT => Values::Text(StringViewBuilder::with_capacity(0)),
+            _ => Values::Spelled(StringViewBuilder::with_capacity(0)),
         };
         Self { path, data_type: data_type.clone(), values }
     }
@@ -224,9 +241,7 @@ impl Builder {
                         .transpose()?,
                 );
             }
-            Values::Text(builder) if *data_type != types::TEXT => {
-                builder.append_option(scalar()?.map(Value::text))
-            }
+            Values::Spelled(builder) => builder.append_option(scalar()?.map(Value::text)),
             Values::Text(builder) => match value {
                 Some(value) if is_nested(&value) => builder.append_value(json(value)),
                 _ => builder.append_option(value.map(Value::text)),
@@ -253,7 +268,7 @@ impl Builder {
             (Values::Boolean(builder), _) => Arc::new(builder.finish()),
             (Values::Integer(builder), _) => Arc::new(builder.finish()),
             (Values::Double(builder), _) => Arc::new(builder.finish()),
-            (Values::Text(builder), to) => {
+            (Values::Text(builder) | Values::Spelled(builder), to) => {
                 cast(&(Arc::new(builder.finish()) as ArrayRef), to, &Settings::FIXED)?
             }
             (Values::Array(element, lengths, nulls), DataType::List(field)) => {

@@ -3,7 +3,8 @@
 use kiri_common::{Error, Result, SqlState};
 
 use super::parser::{Failure, MAX_DEPTH, Parser};
-use super::tape::{Tape, Value};
+use super::split::LINE_ENDS;
+use super::tape::Value;
 use crate::files::{FileReader, Skips, Window};
 use crate::format::JsonFormat;
 
@@ -21,7 +22,12 @@ pub struct Records {
     pub window: Window,
     format: JsonFormat,
     block_size: usize,
-    tape: Tape,
+    /// The records end at the first seam after this place in the content.
+    stop: u64,
+    /// Whether the last step was a record outside any array.
+    is_after_record: bool,
+    /// Whether a seam has been passed: a record that starts right below the one before it.
+    pub has_seams: bool,
     outer: Outer,
     /// While passing over a bad record, how far it was indented.
     recovering: Option<usize>,
@@ -36,17 +42,24 @@ impl Records {
     pub fn new(reader: &FileReader, format: JsonFormat, block_size: usize) -> Result<Self> {
         let mut window = Window::new(reader, 0)?;
         window.skip_byte_order_mark()?;
-        Ok(Self {
+        Ok(Self { primed: false, ..Self::until(window, format, u64::MAX, block_size) })
+    }
+
+    /// `window` must be outside any record or array.
+    pub fn until(window: Window, format: JsonFormat, stop: u64, block_size: usize) -> Self {
+        Self {
             window,
             format,
             block_size,
-            tape: Tape::default(),
+            stop,
+            is_after_record: false,
+            has_seams: false,
             outer: Outer::Top,
             recovering: None,
             finished: false,
-            primed: false,
+            primed: true,
             skipped: format.skip_invalid.then(Skips::default),
-        })
+        }
     }
 
     pub fn is_finished(&self) -> bool {
@@ -61,7 +74,7 @@ impl Records {
         }
         let window = &self.window;
         let text = window.text(window.bytes().len())?;
-        let mut parser = Parser { text, at: 0, format: self.format };
+        let mut parser = Parser::new(text, self.format);
         // `done` is the end of the last whole step, from which the next block resumes.
         let (mut done, mut count) = (0, 0);
         while !self.primed {
@@ -79,14 +92,25 @@ impl Records {
             if window.is_finished() && start == text.len() && self.outer == Outer::Top {
                 break;
             }
-            let step = next.and_then(|next| step(&mut parser, next, self.outer, &mut self.tape));
+            if self.is_after_record
+                && matches!(next, Ok(b'{'))
+                && LINE_ENDS.contains(&&text[done..start])
+            {
+                self.has_seams = true;
+                if window.offset() + done as u64 > self.stop {
+                    self.finished = true;
+                    return Ok(count);
+                }
+            }
+            let step = next.and_then(|next| step(&mut parser, next, self.outer));
             let (at, error) = match step {
                 Ok((outer, is_record)) => {
                     if is_record {
-                        self.primed =
-                            !visit(self.tape.root()).map_err(|error| window.blame(start, error))?;
+                        self.primed = !visit(parser.tape.root())
+                            .map_err(|error| window.blame(start, error))?;
                         count += 1;
                     }
+                    self.is_after_record = is_record && outer == Outer::Top;
                     (self.outer, done) = (outer, parser.at);
                     continue;
                 }
@@ -130,17 +154,10 @@ fn invalid(reason: &str) -> Error {
 }
 
 /// Takes one record, bracket or comma. Gives the state after it, and whether it was a record.
-fn step(
-    parser: &mut Parser,
-    next: u8,
-    outer: Outer,
-    tape: &mut Tape,
-) -> Result<(Outer, bool), Failure> {
+fn step(parser: &mut Parser, next: u8, outer: Outer) -> Result<(Outer, bool), Failure> {
     let after = match (outer, next) {
         (Outer::Top | Outer::BeforeItem, b'{') => {
-            tape.nodes.clear();
-            tape.text.clear();
-            parser.value(tape, 0)?;
+            parser.record()?;
             return Ok((if outer == Outer::Top { outer } else { Outer::AfterItem }, true));
         }
         (Outer::Top, b'[') | (Outer::AfterItem, b',') => Outer::BeforeItem,

@@ -38,26 +38,43 @@ pub const WRAPPERS: [Wrapper; 10] = [
 #[derive(Clone, Copy)]
 pub struct Node {
     pub kind: Kind,
-    /// A scalar's place in the tape's text. For a container, `end` is the node after its last.
-    pub start: u32,
+    /// Whether a scalar's text is among the tape's own, and not in the source.
+    is_own: bool,
+    /// The place of that text. For a container, `end` is the node after its last.
+    start: u32,
     pub end: u32,
 }
 
-#[derive(Default)]
-pub struct Tape {
+pub struct Tape<'a> {
+    source: &'a str,
     pub nodes: Vec<Node>,
-    /// The scalars: strings unescaped, the rest as written.
+    /// The scalars that do not stand in the source as they are meant, such as strings with escapes.
     pub text: String,
 }
 
-impl Tape {
+impl<'a> Tape<'a> {
+    pub fn new(source: &'a str) -> Self {
+        Self { source, nodes: Vec::new(), text: String::new() }
+    }
+
+    /// Adds what stands in the source from `start` to `end`.
+    #[inline]
+    pub fn push(&mut self, kind: Kind, start: usize, end: usize) {
+        self.nodes.push(Node { kind, is_own: false, start: start as u32, end: end as u32 });
+    }
+
     pub fn root(&self) -> Value<'_> {
         Value { tape: self, index: 0 }
     }
 
-    /// Ends a scalar whose text began at `start`.
-    pub fn push_scalar(&mut self, kind: Kind, start: usize) {
-        self.nodes.push(Node { kind, start: start as u32, end: self.text.len() as u32 });
+    /// Ends a scalar whose text began at `start` of the tape's own.
+    pub fn push_own(&mut self, kind: Kind, start: usize) {
+        self.nodes.push(Node {
+            kind,
+            is_own: true,
+            start: start as u32,
+            end: self.text.len() as u32,
+        });
     }
 
     /// If the last object, at `index`, is a wrapper, replaces it by a scalar whose text casts to
@@ -86,14 +103,14 @@ impl Tape {
         let start = self.text.len();
         self.text.push_str(&text);
         self.nodes.truncate(index);
-        self.push_scalar(Kind::Wrapped(wrapper as u8), start);
+        self.push_own(Kind::Wrapped(wrapper as u8), start);
         Some(())
     }
 }
 
 #[derive(Clone, Copy)]
 pub struct Value<'a> {
-    tape: &'a Tape,
+    tape: &'a Tape<'a>,
     index: usize,
 }
 
@@ -103,9 +120,11 @@ impl<'a> Value<'a> {
     }
 
     /// A scalar's text.
+    #[inline]
     pub fn text(self) -> &'a str {
         let node = self.tape.nodes[self.index];
-        &self.tape.text[node.start as usize..node.end as usize]
+        let text = if node.is_own { &self.tape.text } else { self.tape.source };
+        &text[node.start as usize..node.end as usize]
     }
 
     fn end(self) -> usize {
@@ -125,8 +144,13 @@ impl<'a> Value<'a> {
     }
 
     pub fn members(self) -> impl Iterator<Item = (&'a str, Self)> {
-        let mut items = self.items();
-        std::iter::from_fn(move || Some((items.next()?.text(), items.next()?)))
+        let (mut next, end) = (self.index + 1, self.end());
+        std::iter::from_fn(move || {
+            let key = (next < end).then_some(Self { tape: self.tape, index: next })?;
+            let value = Self { tape: self.tape, index: next + 1 };
+            next = value.end();
+            Some((key.text(), value))
+        })
     }
 
     /// Appends the value as compact JSON.

@@ -1,13 +1,16 @@
-//! The record reader at every size of buffer, against `serde_json`.
+//! The record reader at every size of buffer and of range, against `serde_json`.
 
+use kiri_common::Activity;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::Value;
 
 use super::records::Records;
+use super::split;
 use crate::files::FileReader;
 use crate::files::testing::{opened, skipped};
 use crate::format::JsonFormat;
+use crate::splits::Splits;
 
 /// The records as compact JSON and what was skipped, or the error.
 fn read(
@@ -36,6 +39,56 @@ fn read_at_every_size(text: &str, skips: bool) -> Result<(Vec<String>, String), 
         assert_eq!(read(&reader, skips, size), whole, "blocks of {size} bytes in {text:?}");
     }
     whole
+}
+
+/// The records of each range of `size` bytes, read last to first, or the first error.
+fn read_in_ranges(text: &str, size: u64) -> Result<Vec<Vec<String>>, String> {
+    let ((_root, reader), format) = (opened(text.as_bytes()), JsonFormat::default());
+    let splits = Splits::new(0, reader.size(), size);
+    let range = |index| {
+        let lines = splits.open(index, &reader, &format, &Activity::default())?;
+        let (mut records, mut found) = (split::records(lines, index == 0, format)?, Vec::new());
+        while let Some(records) = records.as_mut().filter(|records| !records.is_finished()) {
+            records.read(|record| {
+                record.write(found.push_mut(String::new()));
+                Ok(true)
+            })?;
+        }
+        Ok(found)
+    };
+    let ranges: Vec<kiri_common::Result<_>> =
+        (0..Splits::count(0, reader.size(), size)).rev().map(range).collect();
+    ranges.into_iter().rev().collect::<Result<_, _>>().map_err(|error| error.to_string())
+}
+
+#[test]
+fn ranges_share_out_the_lines() {
+    let lines = "{\"a\":1}\n".repeat(1000);
+    let ranges = read_in_ranges(&lines, 800).unwrap();
+    assert_eq!(ranges.concat().len(), 1000);
+    assert!(ranges.iter().all(|range| (98..=102).contains(&range.len())));
+}
+
+/// Lines that look like records, in comments and in arrays as well as outside them.
+fn lines() -> impl Strategy<Value = String> {
+    let line = prop::sample::select(
+        &[
+            "{\"a\":1}\n",
+            "{\"a\":2}\r\n",
+            "{\"a\":\"/*\"}\n",
+            "{\"a\":\"\\\"*/\\\\\"}\n",
+            "{\"a\":3}{\"a\":4}\n",
+            "{\"a\":\n{\"b\":5}\n}\n",
+            "{\"a\":[ // }\n{\"b\":6}]}\n",
+            "/*\n{\"a\":7}\n{\"a\":8}\n*/",
+            "[\n{\"a\":9},\n{\"a\":10}\n]\n",
+            "// /*\n",
+            "/*/\n",
+            "{\"a\":[\n",
+            "\n",
+        ][..],
+    );
+    prop::collection::vec(line, 0..8).prop_map(|lines| lines.concat())
 }
 
 fn reference(text: &str) -> Option<Vec<Value>> {
@@ -136,6 +189,16 @@ proptest! {
         let expected = reference(&strict).unwrap();
         for text in [strict, loose] {
             prop_assert_eq!(&parsed(&read_at_every_size(&text, false).unwrap().0), &expected, "{}", text);
+        }
+    }
+
+    #[test]
+    fn every_split_gives_the_same_records(text in prop_oneof![lines(), file().prop_map(|(_, loose)| loose)]) {
+        let (_root, reader) = opened(text.as_bytes());
+        let whole = read(&reader, false, 1 << 16).map(|(records, _)| records);
+        for size in 1..=text.len().min(48) as u64 {
+            let joined = read_in_ranges(&text, size).map(|ranges| ranges.concat());
+            prop_assert_eq!(&joined, &whole, "ranges of {} bytes in {:?}", size, text);
         }
     }
 

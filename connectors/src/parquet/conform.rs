@@ -2,14 +2,17 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, make_array};
+use arrow::array::{Array, ArrayRef, AsArray, make_array, new_null_array};
 use arrow::datatypes::{
     DataType, FieldRef, Float32Type, Float64Type, Int64Type, Time64NanosecondType,
 };
 use kiri_common::{Activity, Error, Result, SqlState};
 use kiri_exec::{Settings, cast};
+use parquet::file::metadata::ParquetMetaData;
 
 use super::meaning::{interpret, strict_cast};
+use super::quirks::unshifted;
+use crate::files::FileReader;
 
 /// Applies `change` to each leaf of `values`, with the type at the same place in `to`. That is
 /// `Null` where `to` has no such place.
@@ -51,8 +54,32 @@ fn map_leaves(
     Ok(make_array(data.into_builder().data_type(data_type).child_data(children).build()?))
 }
 
+/// For one column of one row group.
+pub(super) struct Conformer {
+    /// The type that the decoded values stand for.
+    pub meant: DataType,
+    pub to: DataType,
+    pub metadata: Arc<ParquetMetaData>,
+    pub activity: Arc<Activity>,
+    pub file: FileReader,
+    pub group: usize,
+}
+
+impl Conformer {
+    pub fn apply(&self, decoded: &ArrayRef) -> Result<ArrayRef> {
+        let (mended, path) = (unshifted(decoded, &self.metadata), &self.file.file().path);
+        conform(mended.as_ref().unwrap_or(decoded), &self.meant, &self.to, &self.activity).map_err(
+            |error| error.context(format_args!("file \"/{path}\", row group {}", self.group)),
+        )
+    }
+
+    pub fn nulls(&self, rows: usize) -> ArrayRef {
+        new_null_array(&self.to, rows)
+    }
+}
+
 /// `values` as they were decoded, which are `meant` as one type, as the type `to`.
-pub(super) fn conform(
+fn conform(
     values: &ArrayRef,
     meant: &DataType,
     to: &DataType,

@@ -1,12 +1,15 @@
 //! Parquet, a row group at a time.
 
+mod column;
 mod conform;
 mod footer;
 mod meaning;
 mod pages;
+mod plain;
 mod quirks;
 mod ranges;
 mod reader;
+mod runs;
 mod statistics;
 mod thrift;
 

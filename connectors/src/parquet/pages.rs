@@ -11,6 +11,7 @@ use parquet::file::reader::{ChunkReader, Length};
 
 use crate::files::FileReader;
 
+#[derive(Clone)]
 pub(super) struct Pages {
     pub reader: FileReader,
     /// With an offset index the decoder fetches each page whole. Without, it reads the header first.

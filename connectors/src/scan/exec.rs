@@ -31,7 +31,7 @@ use datafusion::physical_plan::{
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt};
 use kiri_common::{Options, Result};
-use kiri_exec::{Settings, activity_of};
+use kiri_exec::{Settings, Sifting, activity_of};
 
 use super::run::{Run, Shared};
 use super::{Morsel, ScanSpec, Watch, schema_of};
@@ -52,6 +52,7 @@ pub struct ScanExec {
     /// Whether there are enough rows to be worth spreading over more partitions.
     pub(super) is_large: bool,
     pub(super) dynamic: Vec<PhysicalExprRef>,
+    pub(super) sieves: Vec<Sifting>,
     pub(super) properties: Arc<PlanProperties>,
     pub(super) metrics: ExecutionPlanMetricsSet,
 }
@@ -99,6 +100,7 @@ impl ScanExec {
             hands: Hands::default(),
             is_large,
             dynamic: Vec::new(),
+            sieves: Vec::new(),
             properties: Arc::new(properties.with_scheduling_type(SchedulingType::Cooperative)),
             metrics: ExecutionPlanMetricsSet::new(),
         })
@@ -257,7 +259,8 @@ impl ExecutionPlan for ScanExec {
             (activity_of(context.session_config()), context.session_config().batch_size());
         activity.plan_bytes(self.partitions[partition].iter().map(|morsel| morsel.bytes).sum());
         let run =
-            Run::new(&self.shared, &self.dynamic, activity, batch_rows, &self.metrics, partition);
+            Run::new(&self.shared, &self.dynamic, activity, batch_rows, &self.metrics, partition)
+                .with_sieves(&self.sieves, &self.metrics, partition);
         Ok(Box::pin(RecordBatchStreamAdapter::new(
             self.schema(),
             self.stream(Arc::new(run), partition, batch_rows),

@@ -1,107 +1,205 @@
-//! Turns what a reader decoded into a scan's rows: adds the columns that come from the path, and
-//! filters.
+//! Turns a reader's chunks into a scan's rows. The filters come first, the cheap ones before the
+//! others, then the keys of joins, and only the rows that are left get their other columns.
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch, RecordBatchOptions};
+use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
 use arrow::buffer::BooleanBuffer;
-use arrow::compute::filter_record_batch;
 use arrow::datatypes::SchemaRef;
-use datafusion::common::ScalarValue;
 use datafusion::physical_expr::PhysicalExprRef;
 use kiri_common::Result;
-use kiri_exec::{Settings, cast_scalar, conjunction_mask, make_lenient};
+use kiri_exec::{Settings, Term, conjunction_mask, make_lenient};
 
+use super::chunk::Remaining;
 use super::hook::Tally;
 use super::run::compile;
+use super::sift::Sifter;
+use super::verdicts::Verdicts;
 use super::wanted::uses;
-use super::{Chunk, ScanColumn, ScanSpec, schema_of};
+use super::{Reader, ScanColumn, ScanSpec, schema_of};
 use crate::predicate::true_rows;
-use crate::table::{Source, TableFile, constant};
+use crate::table::TableFile;
 
 /// The work for files in which bits settle some of the filters, or none.
 #[derive(Debug)]
 pub(super) struct Finisher {
-    /// Those to give out, then those that the other filters need.
-    pub columns: Vec<ScanColumn>,
-    outputs: usize,
+    /// Those to give out, then those that the other filters need. Each has its place among those
+    /// that come from inside the file.
+    columns: Vec<(ScanColumn, Option<usize>)>,
+    /// Of the columns to give out.
     schema: SchemaRef,
-    /// The other filters, and where they stand among all.
+    steps: Vec<Step>,
+}
+
+/// Filters on the same columns.
+#[derive(Debug)]
+struct Step {
     filters: Vec<PhysicalExprRef>,
-    positions: Vec<usize>,
+    /// Where the first stands among all of the scan's.
+    position: usize,
+    columns: Vec<usize>,
+    schema: SchemaRef,
+}
+
+impl Step {
+    fn test(&self, columns: Vec<ArrayRef>, rows: usize) -> Result<BooleanBuffer> {
+        let schema = Arc::clone(&self.schema);
+        let batch = RecordBatch::try_new_with_options(schema, columns, &row_count(rows))?;
+        Ok(true_rows(&conjunction_mask(&self.filters, &batch)?))
+    }
+}
+
+/// A morsel that is being read.
+pub(super) struct Reading {
+    pub reader: Box<dyn Reader>,
+    /// The next chunk's place in the file.
+    row: usize,
+    /// By step, and by sifter.
+    filtered: Vec<Verdicts>,
+    sifted: Vec<Verdicts>,
+}
+
+impl Reading {
+    pub fn new(reader: Box<dyn Reader>, row: usize) -> Self {
+        Self { reader, row, filtered: Vec::new(), sifted: Vec::new() }
+    }
 }
 
 impl Finisher {
-    pub fn new(spec: &ScanSpec, settled: &[usize], settings: &Settings) -> Result<Self> {
-        let positions: Vec<_> =
-            (0..spec.filters.len()).filter(|at| !settled.contains(at)).collect();
-        let terms: Vec<_> = positions.iter().map(|at| spec.filters[*at].clone()).collect();
+    /// If the scan `is_watched`, each filter is a step of its own.
+    pub fn new(
+        spec: &ScanSpec,
+        settled: &[usize],
+        is_watched: bool,
+        settings: &Settings,
+    ) -> Result<Self> {
+        let open = || spec.filters.iter().enumerate().filter(|(at, _)| !settled.contains(at));
         let (outputs, others) = spec.columns.split_at(spec.outputs);
         let needed =
-            others.iter().filter(|column| terms.iter().any(|term| uses(term, &column.name)));
+            others.iter().filter(|column| open().any(|(_, term)| uses(term, &column.name)));
         let columns: Vec<_> = outputs.iter().chain(needed).cloned().collect();
-        let filters = compile(&terms, &columns, settings)?.into_iter().map(make_lenient);
-        Ok(Self {
-            filters: filters.collect::<Result<_, _>>()?,
-            schema: Arc::new(schema_of(&columns)),
-            outputs: spec.outputs,
-            columns,
-            positions,
-        })
+        let mut groups: Vec<(Vec<usize>, usize, Vec<Term>)> = Vec::new();
+        for (position, term) in open() {
+            let used: Vec<_> =
+                (0..columns.len()).filter(|at| uses(term, &columns[*at].name)).collect();
+            match groups.iter_mut().find(|(same, ..)| !is_watched && *same == used) {
+                Some((.., terms)) => terms.push(term.clone()),
+                None => groups.push((used, position, vec![term.clone()])),
+            }
+        }
+        let cost = |at: &usize| if columns[*at].data_type.is_primitive() { 1 } else { 3 };
+        groups.sort_by_key(|(used, ..)| used.iter().map(cost).sum::<usize>());
+        let step = |(used, position, terms): (Vec<usize>, usize, Vec<Term>)| {
+            let own: Vec<_> = used.iter().map(|at| columns[*at].clone()).collect();
+            let filters = compile(&terms, &own, settings)?.into_iter().map(make_lenient);
+            let (filters, schema) = (filters.collect::<Result<_, _>>()?, Arc::new(schema_of(&own)));
+            Ok(Step { filters, position, columns: used, schema })
+        };
+        let steps = groups.into_iter().map(step).collect::<Result<_>>()?;
+        let mut places = 0..;
+        let placed = |column: ScanColumn| {
+            let place = column.source.is_content().then(|| places.next()).flatten();
+            (column, place)
+        };
+        let columns = columns.into_iter().map(placed).collect();
+        Ok(Self { columns, schema: Arc::new(schema_of(outputs)), steps })
     }
 
-    /// `first_row` is the chunk's place in `file`.
+    pub fn columns(&self) -> impl Iterator<Item = &ScanColumn> {
+        self.columns.iter().map(|(column, _)| column)
+    }
+
+    pub fn has_filters(&self) -> bool {
+        !self.steps.is_empty()
+    }
+
+    /// What is left of the `rows` of the reader's current chunk.
     pub fn finish(
         &self,
-        chunk: Chunk,
+        reading: &mut Reading,
+        rows: usize,
         file: &TableFile,
-        first_row: usize,
         tally: Option<&Tally>,
+        sifters: &[Sifter],
     ) -> Result<RecordBatch> {
-        let (mut read, rows) = (chunk.columns.into_iter(), chunk.rows);
-        let column =
-            |column: &ScanColumn| match column.source.is_content().then(|| read.next()).flatten() {
-                Some(values) => Ok(values),
-                None if column.source == Source::Position => {
-                    let index = file.stored.as_ref().map_or(0, |(_, index)| *index);
-                    let first = (index << Source::ROW_BITS | first_row) as i64;
-                    Ok(Arc::new(Int64Array::from_iter_values(first..first + rows as i64))
-                        as ArrayRef)
-                }
-                None => {
-                    let text = ScalarValue::Utf8View(constant(file, &column.source).flatten());
-                    Ok(cast_scalar(&text, &column.data_type, &Settings::FIXED)?
-                        .to_array_of_size(rows)?)
-                }
-            };
-        let columns = self.columns.iter().map(column).collect::<Result<_>>()?;
-        let batch =
-            RecordBatch::try_new_with_options(Arc::clone(&self.schema), columns, &row_count(rows))?;
-        let (each, all) = self.test(&batch)?;
-        if let Some(tally) = tally {
-            let passing = |filter| each.get(self.positions.iter().position(|at| *at == filter)?);
-            tally.add(rows, all.as_ref().map_or(rows, BooleanBuffer::count_set_bits), passing);
+        let Reading { reader, row, filtered, sifted } = reading;
+        filtered.resize_with(self.steps.len(), Verdicts::default);
+        sifted.resize_with(sifters.len(), Verdicts::default);
+        let first_row = std::mem::replace(row, *row + rows);
+        let mut chunk = Remaining::new(&mut **reader, &self.columns, file, first_row, rows);
+        self.filter(&mut chunk, filtered, tally)?;
+        for (sifter, verdicts) in sifters.iter().zip(sifted) {
+            narrow_if_few(&mut chunk);
+            sifter.sift(&mut chunk, verdicts)?;
         }
-        let Some(all) = all else { return Ok(batch) };
-        let outputs = batch.project(&Vec::from_iter(0..self.outputs))?;
-        let kept = filter_record_batch(&outputs, &BooleanArray::new(all, None))?;
-        if kept.num_rows() > rows / 4 { Ok(kept) } else { compact(&kept) }
+        chunk.narrow();
+        let (schema, kept) = (Arc::clone(&self.schema), chunk.rows());
+        if kept == 0 {
+            return Ok(RecordBatch::new_empty(schema));
+        }
+        let columns = (0..schema.fields().len()).map(|at| chunk.array(at));
+        let columns = columns.collect::<Result<_>>()?;
+        let batch = RecordBatch::try_new_with_options(schema, columns, &row_count(kept))?;
+        if kept > rows / 4 { Ok(batch) } else { compact(&batch) }
     }
 
-    /// The rows that pass each filter, and those that pass all, if there are any filters.
-    fn test(&self, batch: &RecordBatch) -> Result<(Vec<BooleanBuffer>, Option<BooleanBuffer>)> {
-        let alone = |filter: &PhysicalExprRef| {
-            let values = filter.evaluate(batch).ok()?.into_array(batch.num_rows()).ok()?;
-            values.as_boolean_opt().map(true_rows)
-        };
-        Ok(match self.filters.iter().map(alone).collect::<Option<Vec<_>>>() {
-            Some(each) => {
-                let all = each.iter().cloned().reduce(|a, b| &a & &b);
-                (each, all)
+    /// A filter that fails is tried again on the rows that the others leave. A `tally` sees what
+    /// each filter says of all rows.
+    fn filter(
+        &self,
+        chunk: &mut Remaining,
+        verdicts: &mut [Verdicts],
+        mut tally: Option<&Tally>,
+    ) -> Result<()> {
+        let mut pending: Vec<_> = self.steps.iter().zip(verdicts).collect();
+        loop {
+            let (tried, mut failed, mut first_error) = (pending.len(), Vec::new(), None);
+            let mut each = Vec::new();
+            for (step, verdicts) in pending {
+                if tally.is_none() {
+                    narrow_if_few(chunk);
+                }
+                let rows = chunk.rows();
+                let outcome = match step.columns[..] {
+                    _ if rows == 0 => return Ok(()),
+                    [only] => verdicts.test(&chunk.values(only)?, |values| {
+                        let rows = values.len();
+                        step.test(vec![values], rows)
+                    }),
+                    _ => {
+                        let columns = step.columns.iter().map(|at| chunk.array(*at));
+                        step.test(columns.collect::<Result<_>>()?, rows)
+                    }
+                };
+                match outcome {
+                    Ok(passed) => {
+                        chunk.keep(&passed);
+                        each.push((step.position, passed));
+                    }
+                    Err(error) => {
+                        first_error.get_or_insert(error);
+                        failed.push((step, verdicts));
+                    }
+                }
             }
-            // One has failed, perhaps only on rows that another rejects.
-            None => (Vec::new(), Some(true_rows(&conjunction_mask(&self.filters, batch)?))),
-        })
+            if let Some(tally) = tally.take() {
+                let passing = |filter| Some(&each.iter().find(|(at, _)| *at == filter)?.1);
+                tally.add(chunk.rows(), chunk.passing(), passing);
+            }
+            match first_error {
+                None => return Ok(()),
+                Some(error) if failed.len() == tried => return Err(error),
+                Some(_) => pending = failed,
+            }
+            chunk.narrow();
+        }
+    }
+}
+
+/// Testing rows that have failed already is cheaper than dropping them, unless they are most.
+fn narrow_if_few(chunk: &mut Remaining) {
+    if chunk.passing() <= chunk.rows() / 4 {
+        chunk.narrow();
     }
 }
 

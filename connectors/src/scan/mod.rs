@@ -2,6 +2,7 @@
 //! without the files and row groups that `prune` or a layout rules out. `exec` deals its morsels
 //! to partitions, `run` reads one, and `finish` filters its rows. `share` is the part for one node.
 
+mod chunk;
 mod exec;
 mod finish;
 mod hook;
@@ -9,16 +10,18 @@ mod provider;
 mod prune;
 mod run;
 mod share;
+mod sift;
+mod values;
+mod verdicts;
 mod wanted;
 
 use std::sync::Arc;
 
-use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Field, Schema};
 pub use exec::ScanExec;
 pub use finish::compact;
 pub use hook::{Advice, BitTest, BitmapSource, Counts, Observation, ScanHook, Shortcut, Watch};
-use kiri_common::{Activity, Error, Result, SqlState};
+use kiri_common::{Activity, Error, SqlState};
 use kiri_exec::types::full_type_name;
 use kiri_exec::{Term, serde_type};
 pub use provider::FileScan;
@@ -28,6 +31,8 @@ pub(crate) use run::compile;
 pub use run::read_morsels;
 use serde::{Deserialize, Serialize};
 pub use share::FileShare;
+pub use sift::with_sieves;
+pub(crate) use values::{Chunk, Chunks, Reader, Values};
 pub use wanted::{LayoutUse, Wanted};
 
 use crate::table::{Source, TableFile, TableRef};
@@ -132,14 +137,6 @@ pub(crate) struct Request {
     pub batch_rows: usize,
     pub activity: Arc<Activity>,
 }
-
-/// Some rows of the columns of a [`Request`].
-pub(crate) struct Chunk {
-    pub columns: Vec<ArrayRef>,
-    pub rows: usize,
-}
-
-pub(crate) type Chunks = Box<dyn Iterator<Item = Result<Chunk>> + Send>;
 
 pub(crate) const RAISE_INFERENCE_SIZE: &str =
     "SET `store.inference_size` above the size of the data, so that all of it is looked at";

@@ -13,23 +13,27 @@ use datafusion::physical_expr_common::physical_expr::{
 };
 use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet, MetricBuilder, Time};
 use kiri_common::{Activity, Error, Result};
-use kiri_exec::{Settings, Term};
+use kiri_exec::{Settings, Sifting, Term};
 use parking_lot::Mutex;
 
-use super::finish::Finisher;
+use super::finish::{Finisher, Reading};
 use super::hook::Tally;
+use super::sift::Sifter;
+use super::values::Eager;
 use super::wanted::select;
-use super::{Chunk, Chunks, Morsel, Pruner, Request, ScanColumn, ScanSpec, Watch, schema_of};
+use super::{Chunk, Morsel, Pruner, Request, ScanColumn, ScanSpec, Watch, schema_of};
 use crate::files::FileReader;
 use crate::format::Format;
 use crate::parquet::Footer;
 use crate::remote::heeding;
+use crate::splits::Splits;
 use crate::table::{Source, TableFile};
-use crate::text::Splits;
 use crate::{Storage, json, parquet, text};
 
 /// A query with a small LIMIT is likely done after this many rows.
 const LIMITED_BATCH_ROWS: usize = 1024;
+/// A scan that drops rows reads this many batches at a go, so that what is left is not tiny.
+const FILTERED_BATCHES: usize = 4;
 
 pub fn compile(
     filters: &[Term],
@@ -78,7 +82,10 @@ impl Shared {
         for file in 0..spec.files.len() {
             let settled = spec.pick(file).map_or(&[][..], |pick| &pick.settled);
             if !made.contains_key(settled) {
-                made.insert(settled, Arc::new(Finisher::new(&spec, settled, settings)?));
+                made.insert(
+                    settled,
+                    Arc::new(Finisher::new(&spec, settled, watch.is_some(), settings)?),
+                );
             }
             finishers.extend(made.get(settled).cloned());
         }
@@ -100,6 +107,7 @@ pub(super) struct Run {
     batch_rows: usize,
     /// Filters that a join or a top-N above tightens while the scan runs. They only prune.
     dynamic: Vec<PhysicalExprRef>,
+    sifters: Vec<Sifter>,
     /// The pruner, with the generation of the dynamic filters that it was made from.
     pruner: Mutex<Option<(u64, Option<Arc<Pruner>>)>>,
     /// The file of the last morsel, which is likely that of the next.
@@ -145,6 +153,7 @@ impl Run {
                 .map_or(batch_rows, |limit| limit.max(LIMITED_BATCH_ROWS).min(batch_rows)),
             pruned_rows: counter("rows_skipped"),
             dynamic: dynamic.to_vec(),
+            sifters: Vec::new(),
             pruner: Mutex::default(),
             open: Mutex::default(),
             pruned_morsels: counter("morsels_skipped"),
@@ -155,6 +164,16 @@ impl Run {
             bytes_skipped,
             time: MetricBuilder::new(metrics).elapsed_compute(partition),
         }
+    }
+
+    pub fn with_sieves(
+        self,
+        sieves: &[Sifting],
+        metrics: &ExecutionPlanMetricsSet,
+        partition: usize,
+    ) -> Self {
+        let dropped = || MetricBuilder::new(metrics).counter("rows_unmatched", partition);
+        Self { sifters: sieves.iter().map(|sieve| Sifter::new(sieve, dropped())).collect(), ..self }
     }
 
     /// The batches of one morsel. A batch may be empty, so that the caller regains control
@@ -169,10 +188,10 @@ impl Run {
             run.activity.check()?;
             let Shared { spec, finishers, tally, .. } = &*run.shared;
             let (file, before) = (&spec.files[morsel.file], FileReader::bytes_read());
-            let (chunks, row) = match &mut opened {
+            let reading = match &mut opened {
                 Some(opened) => opened,
                 None => match run.open(morsel, file)? {
-                    Some(chunks) => opened.insert(chunks),
+                    Some(reading) => opened.insert(reading),
                     None => {
                         run.pruned_morsels.add(1);
                         run.bytes_skipped.add(morsel.bytes as usize);
@@ -181,16 +200,20 @@ impl Run {
                     }
                 },
             };
-            let chunk = chunks.next().transpose()?;
-            run.bytes_read.add((FileReader::bytes_read() - before) as usize);
-            let Some(chunk) = chunk else {
-                run.activity.read_bytes(morsel.bytes);
-                tally.iter().for_each(Tally::finish_morsel);
-                return Ok(None);
+            let batch = match reading.reader.advance()? {
+                Some(rows) => {
+                    run.rows_read.add(rows);
+                    let finisher = &finishers[morsel.file];
+                    Some(finisher.finish(reading, rows, file, tally.as_ref(), &run.sifters)?)
+                }
+                None => {
+                    run.activity.read_bytes(morsel.bytes);
+                    tally.iter().for_each(Tally::finish_morsel);
+                    None
+                }
             };
-            run.rows_read.add(chunk.rows);
-            let first = std::mem::replace(row, *row + chunk.rows);
-            finishers[morsel.file].finish(chunk, file, first, tally.as_ref()).map(Some)
+            run.bytes_read.add((FileReader::bytes_read() - before) as usize);
+            Ok(batch)
         };
         let activity = Arc::clone(&self.activity);
         std::iter::from_fn(move || heeding(&activity, &mut next).transpose())
@@ -222,18 +245,23 @@ impl Run {
         Ok(reader)
     }
 
-    /// The morsel's rows, and where in the file they begin. `None` if a run-time filter rules
-    /// them all out.
-    fn open(&self, morsel: Morsel, file: &TableFile) -> Result<Option<(Chunks, usize)>> {
+    /// `None` if a run-time filter rules out all of the morsel's rows.
+    fn open(&self, morsel: Morsel, file: &TableFile) -> Result<Option<Reading>> {
         let Shared { spec, storage, splits, finishers, .. } = &*self.shared;
-        let columns = &finishers[morsel.file].columns;
+        let finisher = &finishers[morsel.file];
+        let drops_rows =
+            spec.limit.is_none() && (finisher.has_filters() || !self.sifters.is_empty());
         let request = Request {
-            columns: columns.iter().filter(|column| column.source.is_content()).cloned().collect(),
+            columns: finisher
+                .columns()
+                .filter(|column| column.source.is_content())
+                .cloned()
+                .collect(),
             lacks: file.lacks.clone(),
             sampled: spec.sampled,
             every_column: spec.every_column,
             block_size: spec.split_size as usize,
-            batch_rows: self.batch_rows,
+            batch_rows: self.batch_rows * if drops_rows { FILTERED_BATCHES } else { 1 },
             activity: Arc::clone(&self.activity),
         };
         let reader = || {
@@ -241,9 +269,14 @@ impl Run {
             self.reader(morsel.file, file)
         };
         let pruner = || Some(self).filter(|run| !run.dynamic.is_empty())?.pruner();
+        let part = |reader: &FileReader| {
+            let new = || Splits::new(file.layout.body, reader.size(), spec.split_size);
+            morsel.part.map(|index| (splits[morsel.file].get_or_init(new), index))
+        };
         let chunks = match &file.format {
             Format::Parquet => {
-                let numbers_rows = columns.iter().any(|column| column.source == Source::Position);
+                let numbers_rows =
+                    finisher.columns().any(|column| column.source == Source::Position);
                 let footer = Footer::load(storage, &file.file)?;
                 return self.open_row_group(morsel, &footer, numbers_rows, &request, reader);
             }
@@ -252,17 +285,14 @@ impl Run {
             }
             Format::Text(format) => {
                 let reader = reader()?;
-                let splits = || {
-                    splits[morsel.file].get_or_init(|| {
-                        Splits::new(file.layout.body, reader.size(), spec.split_size)
-                    })
-                };
-                let part = morsel.part.map(|index| (splits(), index));
-                text::read(&reader, format, &file.layout, part, &request)?
+                text::read(&reader, format, &file.layout, part(&reader), &request)?
             }
-            Format::Json(format) => json::read(&reader()?, *format, &request)?,
+            Format::Json(format) => {
+                let reader = reader()?;
+                json::read(&reader, *format, part(&reader), &request)?
+            }
         };
-        Ok(Some((chunks, 0)))
+        Ok(Some(Reading::new(Eager::reader(chunks), 0)))
     }
 
     fn open_row_group(
@@ -272,7 +302,7 @@ impl Run {
         numbers_rows: bool,
         request: &Request,
         reader: impl FnOnce() -> Result<FileReader>,
-    ) -> Result<Option<(Chunks, usize)>> {
+    ) -> Result<Option<Reading>> {
         let (spec, group, pruner) = (&self.shared.spec, morsel.part.unwrap_or(0), self.pruner());
         if let Some(pruner) = pruner.as_ref().filter(|_| !self.dynamic.is_empty())
             && pruner.keep_row_groups(&spec.files[morsel.file], footer, group..group + 1) == [false]
@@ -280,8 +310,8 @@ impl Run {
             return Ok(None);
         }
         if numbers_rows {
-            let chunks = parquet::read(&reader()?, footer, group, None, request)?;
-            return Ok(Some((chunks, footer.group_rows()[..group].iter().sum())));
+            let rows = parquet::read(&reader()?, footer, group, None, request)?;
+            return Ok(Some(Reading::new(rows, footer.group_rows()[..group].iter().sum())));
         }
         let pruner = pruner.filter(|_| request.lacks.is_empty());
         let selection = select(footer, group, spec.pick(morsel.file), pruner.as_deref());
@@ -293,9 +323,10 @@ impl Run {
             let step = request.batch_rows;
             let chunk =
                 move |start| Ok(Chunk { columns: Vec::new(), rows: step.min(left - start) });
-            return Ok(Some((Box::new((0..left).step_by(step).map(chunk)), 0)));
+            let chunks = Box::new((0..left).step_by(step).map(chunk));
+            return Ok(Some(Reading::new(Eager::reader(chunks), 0)));
         }
-        Ok(Some((parquet::read(&reader()?, footer, group, selection, request)?, 0)))
+        Ok(Some(Reading::new(parquet::read(&reader()?, footer, group, selection, request)?, 0)))
     }
 }
 

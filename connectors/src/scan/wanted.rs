@@ -14,8 +14,8 @@ use crate::bitmaps::Rows;
 use crate::files::warm;
 use crate::format::Format;
 use crate::parquet::Footer;
+use crate::splits::Splits;
 use crate::table::{Source, Table, TableFile};
-use crate::text::Splits;
 use crate::{Bitmaps, Formula};
 
 /// Each range of a remote text file costs a round trip, so they are made larger, up to this.
@@ -238,12 +238,7 @@ impl Wanted {
                 let read = (0..groups.len()).filter(wanted).map(|index| (Some(index), size(index)));
                 (read.collect(), (0..groups.len()).map(size).sum())
             }
-            Format::Text(ref text)
-                if size > split_size
-                    && !file.file.is_stream()
-                    && !text.skip_invalid
-                    && !self.numbers_rows() =>
-            {
+            _ if size > split_size && file.can_split() && !self.numbers_rows() => {
                 let count = Splits::count(file.layout.body, size, split_size);
                 ((0..count).map(|index| (Some(index), size / count as u64)).collect(), 0)
             }

@@ -96,6 +96,9 @@ pub struct TableFile {
     pub file: DataFile,
     pub format: Format,
     pub layout: TextLayout,
+    /// Whether a record was seen to start on the line after the one before it, outside any array.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_json_lines: bool,
     /// The table's columns that this Parquet file must not be thought to spell in another case,
     /// since that spelling is a column too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -109,6 +112,17 @@ pub struct TableFile {
 }
 
 impl TableFile {
+    /// Whether ranges of the file's bytes can be read apart.
+    pub(crate) fn can_split(&self) -> bool {
+        let suits = match &self.format {
+            Format::Text(text) => !text.skip_invalid,
+            // An escaped line end lets a string span lines.
+            Format::Json(json) => self.is_json_lines && !json.skip_invalid && !json.escape_any,
+            Format::Parquet => false,
+        };
+        suits && !self.file.is_stream()
+    }
+
     /// The number of rows, if a manifest lists the file.
     pub fn listed_rows(&self) -> Option<u64> {
         self.stored.as_ref().map(|(snapshot, index)| snapshot.manifest.files[*index].rows)

@@ -228,6 +228,7 @@ impl Storage {
             file,
             format,
             layout: TextLayout::default(),
+            is_json_lines: false,
             lacks: Vec::new(),
             folders,
             stored,
@@ -256,7 +257,7 @@ impl Storage {
         let mut columns = match foreign.first().map(|file| &file.format) {
             None => Some(Columns::default()),
             Some(Format::Text(_)) => text::describe(self, &mut foreign, sampling, activity)?,
-            Some(Format::Json(_)) => Some(json::describe(self, &foreign, sampling, activity)?),
+            Some(Format::Json(_)) => Some(json::describe(self, &mut foreign, sampling, activity)?),
             Some(Format::Parquet) => Some(parquet::describe(self, &mut foreign, activity)?),
         };
         let mut previous = None;

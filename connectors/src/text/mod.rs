@@ -20,4 +20,3 @@ pub use detect::{TextLayout, describe};
 pub use guess::{Guess, survives_as_double};
 pub use head::header_end;
 pub use reader::read;
-pub use split::Splits;

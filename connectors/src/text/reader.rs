@@ -12,10 +12,11 @@ use kiri_exec::{Settings, cast};
 use super::guess::Guess;
 use super::records::{Field, Record, Records};
 use super::spelling::Spelling;
-use super::{Splits, TextLayout};
+use super::{TextLayout, split};
 use crate::files::{FileReader, Window};
 use crate::format::{Header, TextFormat};
 use crate::scan::{Chunk, Chunks, Request, misfit};
+use crate::splits::Splits;
 use crate::table::{BATCH_VALUES, Source};
 
 /// `typed` is whether the field is a column under a detected header, where unquoted empty
@@ -35,7 +36,8 @@ pub fn read(
 ) -> Result<Chunks> {
     let records = match part {
         Some((splits, index)) => {
-            splits.records(index, reader, format.dialect, &request.activity)?
+            let lines = splits.open(index, reader, &format.dialect, &request.activity)?;
+            split::records(lines, format.dialect)
         }
         None => {
             // Bad rows are counted from the top, since some may stand above the header.

@@ -1,176 +1,39 @@
-//! Cuts one file into ranges that threads read independently, without ever guessing.
-//!
-//! A range owns the records that start in it. At the start of a line only one thing is unknown:
-//! whether a quoted field is open. So each range has a [`Passage`], which says what its lines do
-//! to that one bit. Nearly any quoted field settles the bit whatever it was before, and lines
-//! without quotes keep it. A reader works out its own passage first, then goes back through the
-//! earlier ones until the bit is settled. It usually finds them worked out by their owners; if
-//! not, it does so itself, so no reader depends on another being run at all.
-
-use std::ops::Range;
-use std::sync::OnceLock;
-
-use kiri_common::{Activity, Result};
+//! The records of one range of a file, which are those that start in it.
 
 use super::records::Records;
-use crate::files::{FileReader, Window};
 use crate::format::Dialect;
+use crate::splits::{Grammar, Lines, Passage, SLACK};
 
-/// Read past a range's end, in the hope that its last record ends there.
-const SLACK: usize = 4096;
-
-/// Whether a quoted field is open after a range, by whether one was open before it.
-type Passage = [bool; 2];
-
-#[derive(Debug)]
-pub struct Splits {
-    /// Where the first record may start.
-    body: u64,
-    size: u64,
-    passages: Vec<OnceLock<Result<Passage>>>,
-    /// Whether a quoted field is open where each range starts, once that is known.
-    starts: Vec<OnceLock<bool>>,
+pub(super) fn records(lines: Lines, dialect: Dialect) -> Records {
+    let Lines { mut window, length, starts_open: mut quoted, end } = lines;
+    let mut at = 0;
+    while quoted && at < length {
+        let next = dialect.next_line(window.bytes(), at).unwrap_or(length);
+        quoted = dialect.ends_quoted(&window.bytes()[at..next], true);
+        at = next;
+    }
+    window.consume(at);
+    Records::new(window, dialect, if at < length { end } else { 0 }, SLACK)
 }
 
-impl Splits {
-    /// The number of ranges of `size` bytes in a file of `length`.
-    pub fn count(body: u64, length: u64, size: u64) -> usize {
-        length.saturating_sub(Self::origin(body)).div_ceil(size).max(1) as usize
+impl Grammar for Dialect {
+    fn line_after(&self, bytes: &[u8], at: usize) -> Option<usize> {
+        self.next_line(bytes, at)
     }
 
-    /// Ranges are counted from here, so that the first holds all of a byte order mark.
-    fn origin(body: u64) -> u64 {
-        body.max(3)
-    }
-
-    pub fn new(body: u64, length: u64, size: u64) -> Self {
-        let count = Self::count(body, length, size);
-        Self {
-            body,
-            size,
-            passages: vec![OnceLock::new(); count],
-            starts: vec![OnceLock::new(); count],
-        }
-    }
-
-    fn range(&self, index: usize) -> Range<u64> {
-        let edge = |index: usize| Self::origin(self.body) + index as u64 * self.size;
-        (if index == 0 { self.body } else { edge(index) })..edge(index + 1)
-    }
-
-    /// The records of the range `index`.
-    pub fn records(
-        &self,
-        index: usize,
-        reader: &FileReader,
-        dialect: Dialect,
-        activity: &Activity,
-    ) -> Result<Records> {
-        let range = self.range(index);
-        let mut loaded = None;
-        self.passages[index].get_or_init(|| {
-            let (window, length) = loaded.insert(self.lines(range.clone(), reader, &dialect)?);
-            Ok(passage(&window.bytes()[..*length], &dialect))
-        });
-        let (mut window, length) =
-            loaded.map_or_else(|| self.lines(range.clone(), reader, &dialect), Ok)?;
-        let mut quoted = length > 0 && self.starts_quoted(index, reader, &dialect, activity)?;
-        let mut at = 0;
-        while quoted && at < length {
-            let next = dialect.next_line(window.bytes(), at).unwrap_or(length);
-            quoted = dialect.ends_quoted(&window.bytes()[at..next], true);
-            at = next;
-        }
-        window.consume(at);
-        let stop = if at < length { range.end } else { 0 };
-        Ok(Records::new(window, dialect, stop, SLACK))
-    }
-
-    fn starts_quoted(
-        &self,
-        index: usize,
-        reader: &FileReader,
-        dialect: &Dialect,
-        activity: &Activity,
-    ) -> Result<bool> {
-        // What the ranges from `earlier` up to ours do together.
-        let mut since: Passage = [false, true];
-        for earlier in (0..index).rev() {
-            activity.check()?;
-            let step = self.passages[earlier]
-                .get_or_init(|| self.peek(earlier, reader, dialect))
-                .clone()?;
-            since = step.map(|quoted| since[usize::from(quoted)]);
-            if since[0] == since[1] {
-                break;
-            }
-            // A file without quotes settles only at its start, which would be a long walk for
-            // each range. The answer for an earlier range cuts it short.
-            if let Some(&known) = self.starts[earlier].get() {
-                since = [since[usize::from(known)]; 2];
-                break;
-            }
-        }
-        Ok(*self.starts[index].get_or_init(|| since[0]))
-    }
-
-    /// Another range's passage, from its last lines alone if those settle it.
-    fn peek(&self, index: usize, reader: &FileReader, dialect: &Dialect) -> Result<Passage> {
-        let whole = self.range(index);
-        let of = |range| {
-            self.lines(range, reader, dialect)
-                .map(|(window, length)| passage(&window.bytes()[..length], dialect))
+    fn passage(&self, lines: &[u8]) -> Passage {
+        // Any line of a dump has a say, but elsewhere only one with a quote.
+        let last = match self.is_dump() {
+            true => lines.len().checked_sub(1),
+            false => memchr::memrchr(self.quote, lines),
         };
-        match of(whole.end.saturating_sub(2 * SLACK as u64).max(whole.start)..whole.end)? {
-            [outside, inside] if outside == inside => Ok([outside; 2]),
-            _ => of(whole),
+        let Some(last) = last else { return [false, true] };
+        let tail = memchr::memrchr2(b'\n', self.terminator, &lines[..last.saturating_sub(SLACK)])
+            .map_or(0, |end| end + 1);
+        let over = |lines| [false, true].map(|quoted| self.ends_quoted(lines, quoted));
+        match over(&lines[tail..]) {
+            [outside, inside] if outside == inside => [outside; 2],
+            _ => over(lines),
         }
-    }
-
-    /// A window at the first line that starts in `range`, and the length of all such lines.
-    fn lines(
-        &self,
-        range: Range<u64>,
-        reader: &FileReader,
-        dialect: &Dialect,
-    ) -> Result<(Window, usize)> {
-        let is_first = range.start == self.body;
-        let mut window = Window::new(reader, if is_first { range.start } else { range.start - 1 })?;
-        window.extend((range.end - window.offset()).min(reader.size()) as usize + SLACK)?;
-        if is_first {
-            window.skip_byte_order_mark()?;
-        } else {
-            window.consume(dialect.next_line(window.bytes(), 0).unwrap_or(window.bytes().len()));
-        }
-        if window.offset() >= range.end {
-            return Ok((window, 0));
-        }
-        let last_byte = (range.end - 1 - window.offset()) as usize;
-        loop {
-            match dialect.next_line(window.bytes(), last_byte) {
-                Some(length) => return Ok((window, length)),
-                None if window.is_finished() => {
-                    let length = window.bytes().len();
-                    return Ok((window, length));
-                }
-                None => window.extend_record(last_byte, SLACK)?,
-            }
-        }
-    }
-}
-
-fn passage(lines: &[u8], dialect: &Dialect) -> Passage {
-    // Any line of a dump has a say, but elsewhere only one with a quote.
-    let last = match dialect.is_dump() {
-        true => lines.len().checked_sub(1),
-        false => memchr::memrchr(dialect.quote, lines),
-    };
-    let Some(last) = last else { return [false, true] };
-    let tail = memchr::memrchr2(b'\n', dialect.terminator, &lines[..last.saturating_sub(SLACK)])
-        .map_or(0, |end| end + 1);
-    let over = |lines| [false, true].map(|quoted| dialect.ends_quoted(lines, quoted));
-    match over(&lines[tail..]) {
-        [outside, inside] if outside == inside => [outside; 2],
-        _ => over(lines),
     }
 }

@@ -5,11 +5,12 @@ use kiri_common::Activity;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::Splits;
 use super::records::{Record, Records};
+use super::split;
 use crate::files::testing::{opened, skipped};
 use crate::files::{FileReader, Window};
 use crate::format::Dialect;
+use crate::splits::Splits;
 
 type Rows = Vec<Vec<String>>;
 
@@ -125,7 +126,8 @@ fn rows_of(records: &mut Records, limit: usize) -> Option<Rows> {
 fn read_in_ranges(reader: &FileReader, dialect: Dialect, size: usize) -> Option<Rows> {
     let (splits, mut parts) = (Splits::new(0, reader.size(), size as u64), Vec::new());
     for index in (0..Splits::count(0, reader.size(), size as u64)).rev() {
-        let mut records = splits.records(index, reader, dialect, &Activity::default()).ok()?;
+        let lines = splits.open(index, reader, &dialect, &Activity::default()).ok()?;
+        let mut records = split::records(lines, dialect);
         parts.push(rows_of(&mut records, usize::MAX)?);
     }
     Some(parts.into_iter().rev().flatten().collect())

@@ -114,6 +114,7 @@ fn actual(plan: &Plan) -> Option<String> {
         counter("bytes_scanned"),
         counter("morsels_skipped"),
         counter("rows_skipped"),
+        counter("rows_unmatched"),
         counter("layout_files_skipped"),
         counter("layout_row_groups_skipped"),
         counter("layout_rows_skipped"),

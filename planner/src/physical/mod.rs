@@ -22,7 +22,7 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use datafusion::prelude::SessionConfig;
 use kiri_common::{Activity, Result, options};
-use kiri_connectors::{WriteSpec, WriterExec};
+use kiri_connectors::{WriteSpec, WriterExec, with_sieves};
 use kiri_exec::{ConcatExec, Settings};
 
 pub use self::planned::Planned;
@@ -212,7 +212,7 @@ impl Chosen<'_> {
             };
             (physical, spread) = (Arc::clone(cut.plan()), Some(cut));
         } else {
-            physical = kiri_exec::make_spillable(physical)?;
+            physical = with_sieves(kiri_exec::make_spillable(physical)?)?;
             if context.options.flag(options::SAVE_PROFILE) {
                 physical = kiri_exec::profile::measure(physical)?;
             }

@@ -98,7 +98,10 @@ pub(super) fn cut(whole: &Unspread<'_>, query: Uuid, nodes: &[Node]) -> Result<C
     if partitions(&head) > 1 {
         head = Arc::new(CoalescePartitionsExec::new(head));
     }
-    Ok(Cut { head: measure(make_spillable(head)?)?, stages: placer.stages })
+    Ok(Cut {
+        head: measure(kiri_connectors::with_sieves(make_spillable(head)?)?)?,
+        stages: placer.stages,
+    })
 }
 
 fn partitions(plan: &Plan) -> usize {
@@ -233,7 +236,7 @@ impl Placer<'_> {
     fn close(&mut self, stage: Placed) -> Result<(Plan, usize)> {
         if !stage.is_everywhere {
             self.stages.push(None);
-            return Ok((measure(make_spillable(stage.plan)?)?, 1));
+            return Ok((measure(kiri_connectors::with_sieves(make_spillable(stage.plan)?)?)?, 1));
         }
         let plan = measure_elsewhere(self.deal_scans(stage.plan)?, self.nodes.len())?;
         self.stages.push(Some(Arc::clone(&plan)));

@@ -103,7 +103,9 @@ fn misestimate(report: &Report, node: &Node) -> Option<Finding> {
     let mut inputs = node.inputs.iter().filter_map(|input| report.plan_nodes.get(*input));
     let is_inherited = inputs.any(|input| error_factor(input).is_some());
     // A run-time filter rightly leaves fewer rows than planning could know of.
-    let is_filtered = factor < 1.0 && node.scan.as_ref().is_some_and(|scan| scan.runtime_filtered);
+    let is_filtered = factor < 1.0
+        && (node.scan.as_ref().is_some_and(|scan| scan.runtime_filtered)
+            || report.total(node, "rows_unmatched") > 0);
     let text = format!(
         "gave {} rows where the planner expected {}, an estimate {} times too {}. ANALYZE on its \
          tables may lead to a better plan.",
@@ -119,7 +121,7 @@ fn unpruned(report: &Report, node: &Node) -> Option<Finding> {
     let scan = node.scan.as_ref().filter(|scan| scan.filtered && node.exhausted)?;
     let total = |metric| report.total(node, metric);
     let skipped = ["files_skipped", "bytes_skipped", "rows_skipped"].map(total);
-    let (read, kept) = (total("rows_read"), node.rows?);
+    let (read, kept) = (total("rows_read"), node.rows? + total("rows_unmatched"));
     let remedy = match scan.parquet {
         true => {
             "A table that is partitioned or sorted by the filter's columns would be read in part."
