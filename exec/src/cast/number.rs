@@ -1,7 +1,9 @@
 //! Casts between integers, decimals and floats.
 
 use arrow::array::{Array, ArrayRef};
-use arrow::datatypes::{DataType, Float32Type, Float64Type, Int64Type};
+use arrow::datatypes::{
+    DataType, Decimal128Type, Decimal256Type, Float32Type, Float64Type, Int64Type, i256,
+};
 use datafusion::common::ScalarValue;
 use kiri_common::{Error, Result, SqlState};
 
@@ -55,8 +57,32 @@ pub(super) fn convert(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
                 if lost { Err(out_of_range(to)) } else { Ok(narrow) }
             })
         }
-        _ => stock_cast(array, to),
+        _ => widened(array, to)?.map_or_else(|| stock_cast(array, to), Ok),
     }
+}
+
+/// `array` as a decimal type that has room for all its digits, which needs no checks.
+fn widened(array: &ArrayRef, to: &DataType) -> Result<Option<ArrayRef>> {
+    use DataType as T;
+    let (Some(own), Some(room)) = (types::digits(array.data_type()), types::digits(to)) else {
+        return Ok(None);
+    };
+    if own.0 > room.0 || own.1 != room.1 {
+        return Ok(None);
+    }
+    Ok(Some(match (array.data_type(), to) {
+        (T::Int64, T::Decimal128(..)) => {
+            kernel::finish::<Decimal128Type>(primitive::<Int64Type>(array)?.unary(i128::from), to)?
+        }
+        (T::Decimal128(..), T::Decimal128(..)) => {
+            kernel::finish(primitive::<Decimal128Type>(array)?.clone(), to)?
+        }
+        (T::Decimal128(..), T::Decimal256(..)) => {
+            let wide = primitive::<Decimal128Type>(array)?.unary(i256::from_i128);
+            kernel::finish::<Decimal256Type>(wide, to)?
+        }
+        _ => return Ok(None),
+    }))
 }
 
 fn decimal_to_double(array: &ArrayRef) -> Result<ArrayRef> {
