@@ -10,7 +10,8 @@ use quick_cache::sync::Cache;
 
 use crate::files::{DataFile, Identity};
 
-const CAPACITY_BYTES: u64 = 256 << 20;
+/// The cache takes an eighth of the memory limit, from an eighth of this up to this.
+const MOST_BYTES: usize = 256 << 20;
 
 /// A fact about a file that is worth keeping.
 pub trait Cached: Any + Send + Sync {
@@ -36,7 +37,8 @@ impl Weighter<Key, Entry> for ByBytes {
 
 impl Default for FileCache {
     fn default() -> Self {
-        Self(Cache::with_weighter(1024, CAPACITY_BYTES, ByBytes))
+        let capacity = (kiri_exec::memory_limit() / 8).clamp(MOST_BYTES / 8, MOST_BYTES);
+        Self(Cache::with_weighter(1024, capacity as u64, ByBytes))
     }
 }
 

@@ -6,13 +6,15 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, BooleanArray};
 use arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::ScalarValue;
-use datafusion::error::Result;
+use datafusion::error::{DataFusionError, Result};
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::utils::AggregateOrderSensitivity;
 use datafusion::logical_expr::{
     Accumulator, AggregateUDF, AggregateUDFImpl, EmitTo, GroupsAccumulator, ReversedUDAF, Signature,
 };
+use kiri_common::Error;
 
+use crate::memory_limit;
 use crate::weight::{Weigh, tidy_array};
 
 /// `function`, mended if it is `array_agg`.
@@ -66,7 +68,7 @@ impl AggregateUDFImpl for ArrayAgg {
         // The other kinds keep copies, and count them.
         let keeps_arrays = !args.is_distinct && args.order_bys.is_empty();
         let inner = self.0.accumulator(args)?;
-        Ok(if keeps_arrays { Box::new(Counted { inner, text_bytes: 0 }) } else { inner })
+        Ok(if keeps_arrays { Box::new(Counted::new(inner)) } else { inner })
     }
 
     fn create_sliding_accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
@@ -81,7 +83,7 @@ impl AggregateUDFImpl for ArrayAgg {
         &self,
         args: AccumulatorArgs,
     ) -> Result<Box<dyn GroupsAccumulator>> {
-        Ok(Box::new(Counted { inner: self.0.create_groups_accumulator(args)?, text_bytes: 0 }))
+        Ok(Box::new(Counted::new(self.0.create_groups_accumulator(args)?)))
     }
 }
 
@@ -93,9 +95,15 @@ fn text_bytes(arrays: &[ArrayRef]) -> usize {
 struct Counted<A> {
     inner: A,
     text_bytes: usize,
+    /// What has been given up unfinished, in lists too long for a batch of them to fit in memory.
+    bulky_bytes: usize,
 }
 
 impl<A> Counted<A> {
+    fn new(inner: A) -> Self {
+        Self { inner, text_bytes: 0, bulky_bytes: 0 }
+    }
+
     /// `values` as they are to be kept.
     fn count(&mut self, values: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
         self.text_bytes += text_bytes(values);
@@ -128,6 +136,22 @@ impl Accumulator for Counted<Box<dyn Accumulator>> {
 }
 
 impl Counted<Box<dyn GroupsAccumulator>> {
+    /// Spilled lists are merged a batch at a time, and a batch is weighed only once it is made.
+    fn check_mergeable(&mut self, lists: &[ArrayRef]) -> Result<()> {
+        const BATCH_ROWS: usize = 8192;
+        for lists in lists {
+            let bytes = Weigh::Whole.array(lists);
+            if bytes / lists.len().max(1) > memory_limit() / BATCH_ROWS {
+                self.bulky_bytes += bytes;
+            }
+        }
+        if self.bulky_bytes <= memory_limit() {
+            return Ok(());
+        }
+        let detail = "The groups of array_agg are too large to be merged from disk.";
+        Err(Error::from(DataFusionError::ResourcesExhausted(detail.into())).into())
+    }
+
     fn release(&mut self, emit_to: EmitTo, lists: &[ArrayRef]) {
         self.text_bytes = match emit_to {
             EmitTo::All => 0,
@@ -167,7 +191,12 @@ impl GroupsAccumulator for Counted<Box<dyn GroupsAccumulator>> {
     }
 
     fn state(&mut self, emit_to: EmitTo) -> Result<Vec<ArrayRef>> {
-        self.inner.state(emit_to).inspect(|lists| self.release(emit_to, lists))
+        let lists = self.inner.state(emit_to)?;
+        self.release(emit_to, &lists);
+        if emit_to == EmitTo::All {
+            self.check_mergeable(&lists)?;
+        }
+        Ok(lists)
     }
 
     fn convert_to_state(

@@ -52,9 +52,10 @@ pub struct Engine {
 
 impl Engine {
     pub fn open(config: EngineConfig) -> Result<Arc<Self>> {
+        // This sets the limit, by which the storage sizes its cache.
+        let environment = kiri_exec::runtime(config.memory_limit)?;
         let storage = Storage::new(&config.root, &config.data_dir, &config.plugins)?;
         let system = System::open(StateDir::new(&config.data_dir))?;
-        let environment = kiri_exec::runtime(config.memory_limit)?;
         let runtime = Builder::new_multi_thread()
             .thread_name("kiri-query")
             .thread_stack_size(STACK_BYTES)
