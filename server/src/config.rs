@@ -26,59 +26,84 @@ const DEFAULT_MESSAGE_SIZE: usize = 256 << 20;
 /// The rest is left to the page cache and to allocations that no operator accounts for.
 const DEFAULT_MEMORY_PERCENT: usize = 60;
 
+const SERVER: &str = "Options for serve";
+const CLUSTER: &str = "Options for a node of a cluster";
+
+const EXAMPLES: &str = r#"Examples:
+  kiri sql "SHOW TABLES"                         List the files and folders here
+  kiri sql "SELECT * FROM sales.csv LIMIT 5"     Query a file; a folder is a table too
+  kiri sql 'SELECT * FROM "logs/*/*.json"'       Query what a glob matches
+  kiri sql "CREATE TABLE t AS SELECT * FROM sales.csv"
+                                                 Write Parquet files into the folder t
+  kiri sql --format csv < query.sql > rows.csv   Run a script, and keep its rows
+  kiri --root /data                              Open a shell on another folder
+  kiri serve --root /data                        Serve it, with a web UI on http://127.0.0.1:8047
+  psql -h 127.0.0.1 -p 5447                      Connect to that server
+  kiri user add NAME --admin                     Make the server ask for passwords"#;
+
 // One declaration serves the command line and the file, so the two cannot drift apart.
 #[derive(Args, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+#[command(after_help = EXAMPLES)]
 pub struct Flags {
     /// The folder whose files are queried [default: the current one]
     #[arg(long, global = true, env = "KIRI_ROOT", value_name = "DIR")]
     root: Option<PathBuf>,
 
-    /// Where Kiri keeps its own state [default: ./.kiri]
+    /// Where Kiri keeps its own state, such as users and profiles [default: ./.kiri]
     #[arg(long, global = true, env = "KIRI_DATA_DIR", value_name = "DIR")]
     #[serde(alias = "data_dir")]
     data_dir: Option<PathBuf>,
 
     /// The address to serve on; any but loopback needs users [default: 127.0.0.1]
     #[arg(long, global = true, env = "KIRI_HOST")]
+    #[arg(help_heading = SERVER)]
     host: Option<String>,
 
-    /// The port to serve on; 0 picks a free one [default: 5447]
+    /// The port for PostgreSQL clients; 0 picks a free one [default: 5447]
     #[arg(long, global = true, env = "KIRI_PORT")]
+    #[arg(help_heading = SERVER)]
     port: Option<u16>,
 
     /// The port of the web UI and the HTTP API [default: 8047, or a free one with --port 0]
     #[arg(long, global = true, env = "KIRI_HTTP_PORT", value_name = "PORT")]
+    #[arg(help_heading = SERVER)]
     #[serde(alias = "http_port")]
     http_port: Option<u16>,
 
     /// A name, besides localhost and this machine's own, under which the web UI may be reached
     #[arg(long, global = true, env = "KIRI_HTTP_HOST", value_name = "NAME", value_delimiter = ',')]
+    #[arg(help_heading = SERVER)]
     #[serde(alias = "http_host")]
     http_host: Vec<String>,
 
     /// The PEM file of the server's certificate and its chain, which turns TLS on
     #[arg(long, global = true, env = "KIRI_TLS_CERT", value_name = "FILE")]
+    #[arg(help_heading = SERVER)]
     #[serde(alias = "tls_cert")]
     tls_cert: Option<PathBuf>,
 
     /// The PEM file of the certificate's private key
     #[arg(long, global = true, env = "KIRI_TLS_KEY", value_name = "FILE")]
+    #[arg(help_heading = SERVER)]
     #[serde(alias = "tls_key")]
     tls_key: Option<PathBuf>,
 
     /// How many PostgreSQL clients may be connected at once [default: 500]
     #[arg(long, global = true, env = "KIRI_MAX_CONNECTIONS", value_name = "COUNT")]
+    #[arg(help_heading = SERVER)]
     #[serde(alias = "max_connections")]
     max_connections: Option<NonZeroU32>,
 
     /// How long a client may take to log in [default: 60]
     #[arg(long, global = true, env = "KIRI_LOGIN_TIMEOUT", value_name = "SECONDS")]
+    #[arg(help_heading = SERVER)]
     #[serde(alias = "login_timeout")]
     login_timeout: Option<NonZeroU32>,
 
     /// The longest statement, set of parameters or piece of COPY data [default: 256MB]
     #[arg(long, global = true, env = "KIRI_MAX_MESSAGE_SIZE", value_name = "SIZE", value_parser = parse_size)]
+    #[arg(help_heading = SERVER)]
     #[serde(alias = "max_message_size", deserialize_with = "deserialize_size")]
     max_message_size: Option<usize>,
 
@@ -100,16 +125,19 @@ pub struct Flags {
 
     /// The port for other nodes, which makes this server one of a cluster; needs KIRI_CLUSTER_SECRET
     #[arg(long, global = true, env = "KIRI_CLUSTER_PORT", value_name = "PORT")]
+    #[arg(help_heading = CLUSTER)]
     #[serde(alias = "cluster_port")]
     cluster_port: Option<u16>,
 
     /// The cluster ports of the nodes, with or without this one; a name may stand for many
     #[arg(long, global = true, env = "KIRI_PEERS", value_name = "HOST:PORT,...")]
+    #[arg(help_heading = CLUSTER)]
     #[arg(value_delimiter = ',', value_parser = parse_peer)]
     peers: Vec<String>,
 
     /// The PEM file of the authorities that sign the other nodes' certificates, if those differ
     #[arg(long, global = true, env = "KIRI_CLUSTER_CA", value_name = "FILE")]
+    #[arg(help_heading = CLUSTER)]
     #[serde(alias = "cluster_ca")]
     cluster_ca: Option<PathBuf>,
 
