@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use tempfile::TempDir;
 
-use crate::support::files::names_in;
+use crate::support::files::{eventually, names_in};
 use crate::support::{Client, Server, kiri};
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/fixtures");
@@ -119,7 +119,8 @@ async fn tables_take_more_writes() {
             let cheap = format!("SELECT * FROM {table} WHERE price < 31");
             assert_eq!(client.sorted(&cheap).await, ["awl|5.00", "saw|30.00"]);
         }
-        assert!(!server.root().join("stock/_kiri/files/0_0_0.parquet").exists());
+        let replaced = server.root().join("stock/_kiri/files/0_0_0.parquet");
+        eventually("the file that was kept for a reader is gone", || !replaced.exists()).await;
 
         client.run("DROP VIEW gifts").await;
         client.run("DROP TABLE sales, kinds, as_csv, as_json, stock").await;
