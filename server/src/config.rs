@@ -32,7 +32,7 @@ const CLUSTER: &str = "Options for a node of a cluster";
 const EXAMPLES: &str = r#"Examples:
   kiri sql "SHOW TABLES"                         List the files and folders here
   kiri sql "SELECT * FROM sales.csv LIMIT 5"     Query a file; a folder is a table too
-  kiri sql 'SELECT * FROM "logs/*/*.json"'       Query what a glob matches
+  kiri sql 'SELECT * FROM "logs/*/*.csv"'        Query what a glob matches
   kiri sql "CREATE TABLE t AS SELECT * FROM sales.csv"
                                                  Write Parquet files into the folder t
   kiri sql --format csv < query.sql > rows.csv   Run a script, and keep its rows
