@@ -18,15 +18,23 @@ from kiri_bench import (
     people,
     profiles,
     soak,
+    tpch,
+    tpch_speed,
     wire,
 )
 from kiri_bench.build import build_kiri
+from kiri_bench.contenders import DUCKDB, PEERS, Contender
 from kiri_bench.report import Report
 from kiri_bench.settings import BENCH, BenchError, Settings
 
 # Each is given the settings, the report and the command line.
 SUITES: dict[str, Callable[[Settings, Report, argparse.Namespace], None]] = {
-    "people": lambda settings, report, given: people.run(settings, report, given.rows or 5_000_000),
+    "people": lambda settings, report, given: people.run(
+        settings, report, given.rows or 5_000_000, given.peers
+    ),
+    "tpch": lambda settings, report, given: tpch_speed.run(
+        settings, report, given.scale, given.queries, given.peers
+    ),
     "catalog": lambda settings, report, given: catalog.run(settings, report, given.rows or 10_000),
     "cluster": lambda settings, report, given: cluster.run(
         settings, report, given.rows or 5_000_000, given.scale
@@ -47,6 +55,21 @@ def positive(text: str) -> int:
     if int(text) < 1:
         raise argparse.ArgumentTypeError("must be at least 1")
     return int(text)
+
+
+def peer_list(text: str) -> list[Contender]:
+    """DuckDB always comes first, since it judges the answers."""
+    try:
+        return list(dict.fromkeys([DUCKDB, *(PEERS[name] for name in text.split(","))]))
+    except KeyError as name:
+        raise argparse.ArgumentTypeError(f"{name} is not one of {', '.join(PEERS)}") from None
+
+
+def query_list(text: str) -> list[int]:
+    known = tpch.queries()
+    if not all(word.isdecimal() and int(word) in known for word in text.split(",")):
+        raise argparse.ArgumentTypeError(f"must be numbers from 1 to {len(known)}, such as 6,17")
+    return sorted(set(map(int, text.split(","))))
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -70,6 +93,20 @@ def parse_arguments() -> argparse.Namespace:
     add("--seed", type=positive, default=1, help="seeds whatever is random (default: 1)")
     add("--rows", type=positive, help="rows of data (default: the number in the suite's targets)")
     add("--scale", type=float, default=1, help="of TPC-H, or of the memory suite (default: 1)")
+    add(
+        "--peers",
+        type=peer_list,
+        metavar="NAME,...",
+        default=[DUCKDB],
+        help="peers beside DuckDB: clickhouse (people, tpch, json) and drill (people)",
+    )
+    add(
+        "--queries",
+        type=query_list,
+        metavar="N,...",
+        default=list(tpch.queries()),
+        help="those that the tpch suite runs (default: all)",
+    )
     add("--seconds", type=positive, default=600, help="how long the soak lasts (default: 600)")
     arguments = parser.parse_args()
     if not arguments.scale > 0:
@@ -88,7 +125,7 @@ def main() -> int:
             seed=arguments.seed,
             threads=len(os.sched_getaffinity(0)),
         )
-        report.preamble(settings)
+        report.preamble(settings, arguments.peers)
         SUITES[arguments.suite](settings, report, arguments)
     except (BenchError, OSError, psycopg.Error) as error:
         print(f"error: {error}", file=sys.stderr)

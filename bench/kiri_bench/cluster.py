@@ -11,11 +11,12 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
-from kiri_bench import people, people_sql, tpch
-from kiri_bench.answers import bag_difference, first_problem
+from kiri_bench import people, tpch
+from kiri_bench.answers import bag_difference, first_problem, list_difference
 from kiri_bench.duck import start_duck
 from kiri_bench.kiri import START_SECONDS, Kiri, start_kiri
 from kiri_bench.measure import Run, Series, alternate
+from kiri_bench.people_sql import KIRI_SQL, fingerprint
 from kiri_bench.report import Report, duration, megabytes
 from kiri_bench.settings import BenchError, Settings
 
@@ -79,9 +80,7 @@ def _compare(report: Report, one: Series, two: Series) -> None:
 
 def _join(settings: Settings, report: Report, *clusters: Kiri) -> None:
     report.section("Join of CSV and JSON")
-    one, two = alternate(
-        [partial(own.run, people_sql.KIRI_JOIN) for own in clusters], settings.runs
-    )
+    one, two = alternate([partial(own.run, KIRI_SQL.join) for own in clusters], settings.runs)
     _compare(report, one, two)
     problems = (bag_difference(run.rows, one.runs[0].rows) for run in two.runs)
     report.check("the answers agree", first_problem(problems))
@@ -89,8 +88,8 @@ def _join(settings: Settings, report: Report, *clusters: Kiri) -> None:
 
 def _ctas(settings: Settings, report: Report, root: Path, *clusters: Kiri) -> None:
     def ctas(cluster: Kiri) -> Run:
-        shutil.rmtree(root / people_sql.KIRI_TABLE, ignore_errors=True)
-        return cluster.run(people_sql.KIRI_CTAS)
+        shutil.rmtree(root / KIRI_SQL.table, ignore_errors=True)
+        return cluster.run(KIRI_SQL.ctas)
 
     report.section("CSV to partitioned Parquet")
     _compare(report, *alternate([partial(ctas, own) for own in clusters], settings.runs))
@@ -98,7 +97,7 @@ def _ctas(settings: Settings, report: Report, root: Path, *clusters: Kiri) -> No
     with start_duck(settings, root) as reader:
         for cluster in clusters:
             ctas(cluster)
-            written.append(reader.run(people_sql.fingerprint(people_sql.KIRI_FILES)).rows)
+            written.append(reader.run(fingerprint(KIRI_SQL.files)).rows)
     report.check("DuckDB finds the same rows in both tables", bag_difference(*written))
 
 
@@ -112,7 +111,7 @@ def _tpch(settings: Settings, report: Report, scale: float, *clusters: Kiri) -> 
         report.line(
             f"Q{number:<3}{duration(one.seconds):>11}{duration(two.seconds):>11}{gain:>7.2f}x"
         )
-        problem = tpch.difference(two.runs[0].rows, one.runs[0].rows, tpch.same_as_duckdb)
+        problem = list_difference(two.runs[0].rows, one.runs[0].rows)
         problems.append(problem and f"Q{number}: {problem}")
     report.line(
         f"all {duration(totals[0]):>11}{duration(totals[1]):>11}{totals[0] / totals[1]:>7.2f}x"

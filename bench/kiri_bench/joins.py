@@ -5,10 +5,10 @@ from functools import partial
 from typing import NamedTuple
 
 from kiri_bench import sweep, tpch, tpch_published
-from kiri_bench.answers import first_problem
-from kiri_bench.duck import Duck, start_duck
+from kiri_bench.answers import by_query, first_problem, list_difference
+from kiri_bench.duck import start_duck
 from kiri_bench.kiri import Kiri, start_kiri
-from kiri_bench.measure import Series, alternate
+from kiri_bench.measure import Engine, Series, alternate
 from kiri_bench.report import Report, duration, megabytes
 from kiri_bench.settings import BenchError, Settings
 
@@ -51,9 +51,10 @@ def run(settings: Settings, report: Report, scale: float) -> None:
     sweep.run(settings, report, scale)
 
 
-def _time_queries(settings: Settings, report: Report, kiri: Kiri, duck: Duck) -> dict[int, Timing]:
-    for table in tpch.TABLES:
-        duck.run(f"CREATE VIEW {table} AS FROM '{table}/*.parquet'")
+def _time_queries(
+    settings: Settings, report: Report, kiri: Kiri, duck: Engine
+) -> dict[int, Timing]:
+    tpch.create_views(duck)
     shuffler = random.Random(settings.seed)
     timings = {}
     report.line(f"{'':4}{'DuckDB':>11}{'Kiri':>11}{'speed':>8}{'shuffled':>11}{'time':>8}")
@@ -99,12 +100,12 @@ def _total(series: list[Series]) -> float:
 def _check_against_duckdb(report: Report, timings: dict[int, Timing]) -> None:
     problems = {
         number: first_problem(
-            tpch.difference(run.rows, duck.runs[0].rows, tpch.same_as_duckdb)
+            list_difference(run.rows, duck.runs[0].rows)
             for run in written.runs + (shuffled.runs if shuffled else [])
         )
         for number, (duck, written, shuffled) in timings.items()
     }
-    report.check("the answers agree with DuckDB's", _by_query(problems))
+    report.check("the answers agree with DuckDB's", by_query(problems))
 
 
 def _check_against_published(
@@ -116,19 +117,14 @@ def _check_against_published(
         report.line(f"NOT CHECKED against the published answers: {error}")
         return
     problems = {
-        number: tpch.difference(
+        number: list_difference(
             tpch_published.as_printed(number, timing.written.runs[0].rows),
             published[number],
             tpch_published.same_as_published,
         )
         for number, timing in timings.items()
     }
-    report.check("the answers agree with the published ones", _by_query(problems))
-
-
-def _by_query(problems: dict[int, str | None]) -> str | None:
-    found = [f"Q{number}: {problem}" for number, problem in problems.items() if problem]
-    return "; ".join(found) or None
+    report.check("the answers agree with the published ones", by_query(problems))
 
 
 def _planning(settings: Settings, report: Report, kiri: Kiri) -> None:

@@ -43,8 +43,6 @@ def start_kiri(
     variables: dict[str, str] | None = None,
 ) -> Iterator[Kiri]:
     """Serves `root` from a new process with an empty data directory, so it remembers nothing."""
-    # A KIRI_* variable of the user's would change what is measured.
-    environment = {key: value for key, value in os.environ.items() if not key.startswith("KIRI_")}
     ports = ["--port", "0", "--http-port", "0"]
     program = (
         [str(settings.kiri)] if core is None else ["taskset", "-c", str(core), str(settings.kiri)]
@@ -54,7 +52,7 @@ def start_kiri(
             [*program, "serve", "--root", root, "--data-dir", state, *ports, *flags],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
-            env=environment | (variables or {}),
+            env=plain_environment() | (variables or {}),
         )
         with process:
             try:
@@ -70,6 +68,11 @@ def start_kiri(
                     yield Kiri(process.pid, connection)
             finally:
                 _stop(process)
+
+
+def plain_environment() -> dict[str, str]:
+    """A KIRI_* variable of the user's would change what is measured."""
+    return {key: value for key, value in os.environ.items() if not key.startswith("KIRI_")}
 
 
 def _read_port(process: subprocess.Popen[bytes]) -> int:

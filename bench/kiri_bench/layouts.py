@@ -10,9 +10,9 @@ from pathlib import Path
 
 from kiri_bench import layouts_data as data
 from kiri_bench.answers import bag_difference, first_problem
-from kiri_bench.duck import Duck, start_duck
+from kiri_bench.duck import start_duck
 from kiri_bench.kiri import Kiri, start_kiri
-from kiri_bench.measure import Run, Series, alternate
+from kiri_bench.measure import Engine, Run, Series, alternate
 from kiri_bench.report import Report, duration, megabytes
 from kiri_bench.settings import Settings
 
@@ -40,7 +40,7 @@ def run(settings: Settings, report: Report, rows: int) -> None:
 
 
 def _compare(
-    settings: Settings, report: Report, kiri: Kiri, duck: Duck, root: Path, rows: int
+    settings: Settings, report: Report, kiri: Kiri, duck: Engine, root: Path, rows: int
 ) -> None:
     report.section(f"Writing {rows:,} rows under each key")
     _create(kiri, report, root, "unsorted", "SORTKEY NONE")

@@ -3,9 +3,10 @@
 import itertools
 import re
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 from kiri_bench.settings import BenchError
 
@@ -20,6 +21,10 @@ class Run:
     seconds: float
     peak_bytes: int
     """The most that the engine's process has held resident since it started."""
+
+
+class Engine(Protocol):
+    def run(self, sql: str) -> Run: ...
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,19 @@ def alternate(contenders: Sequence[Callable[[], Run]], runs: int) -> list[Series
         for turn in order:
             series[turn].runs.append(contenders[turn]())
     return series
+
+
+def typed_rows(
+    rows: list[list[str | None]], types: list[str], parsers: Mapping[str, Callable[[str], object]]
+) -> list[Row]:
+    """Reads each column of text with the first parser whose key is part of its type's name."""
+    chosen = [next((parsers[key] for key in parsers if key in name), str) for name in types]
+    return [
+        tuple(
+            None if text is None else parse(text) for parse, text in zip(chosen, row, strict=True)
+        )
+        for row in rows
+    ]
 
 
 def peak_resident_bytes(pid: int) -> int:

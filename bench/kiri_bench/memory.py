@@ -8,9 +8,9 @@ import duckdb
 import psycopg
 
 from kiri_bench.answers import bag_difference
-from kiri_bench.duck import Duck, start_duck
+from kiri_bench.duck import start_duck
 from kiri_bench.kiri import Kiri, start_kiri
-from kiri_bench.measure import peak_resident_bytes
+from kiri_bench.measure import Engine, peak_resident_bytes
 from kiri_bench.report import Report, duration, megabytes
 from kiri_bench.settings import Settings
 
@@ -139,7 +139,7 @@ def _generate(folder: Path, rows: int) -> None:
               FROM range({rows}) t(n)) TO '{folder / "events.csv"}'""")
 
 
-def _check(report: Report, case: Case, kiri: Kiri, duck: Duck) -> None:
+def _check(report: Report, case: Case, kiri: Kiri, duck: Engine) -> None:
     try:
         runs = [kiri.run(sql) for sql in (*case.before, case.query)]
     except psycopg.errors.OutOfMemory as error:

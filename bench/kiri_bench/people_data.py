@@ -9,9 +9,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-import duckdb
-
-from kiri_bench import japan
+from kiri_bench import draws, japan
 
 FIELDS = 23
 SAMPLE_ROWS = 200
@@ -19,8 +17,7 @@ SAMPLE_ROWS = 200
 SAMPLE_CITY = ("神奈川県", "横須賀市")
 SAMPLE_CITY_EVERY = 10
 
-# pick(n, salt) is a number below n, and skewed(n, salt) favours the low ones, as real names do.
-# The salt keeps a row's draws independent. Lists count from 1.
+# Lists count from 1.
 PEOPLE = """
 WITH drawn AS (
     SELECT id, 1 + pick(2, id, 1) AS sex,
@@ -95,16 +92,7 @@ def write_people(path: Path, rows: int, seed: int, *, sample: bool = False) -> N
         parameters[f"family_{script}"] = [name[index] for name in family]
         parameters[f"given_{script}"] = [name[index] for name in given]
 
-    with duckdb.connect() as database:
-        database.execute(f"""
-            SET enable_progress_bar = false;
-            CREATE MACRO pick(n, id, salt) AS
-                (hash(hash({seed}) // 2 + (id * 64 + salt)::UBIGINT) % n::UBIGINT)::BIGINT;
-            CREATE MACRO skewed(n, id, salt) AS
-                floor(n * pow(pick(1000000, id, salt) / 1000000, 2))::BIGINT;
-            CREATE MACRO digits(n, id, salt) AS
-                lpad(pick(pow(10, n), id, salt)::VARCHAR, n, '0');
-        """)
+    with draws.connect(seed) as database:
         database.execute(f"COPY ({PEOPLE}) TO $path (FORMAT csv, HEADER false)", parameters)
 
 

@@ -1,21 +1,53 @@
-"""The statements of the people suite: Kiri's, and DuckDB's best form of each."""
+"""The statements of the people suite: Kiri's, and each peer's best form of them."""
 
+from dataclasses import dataclass
+
+from kiri_bench.contenders import CLICKHOUSE, DRILL, DUCKDB, KIRI
 from kiri_bench.people_data import FIELDS
 
-KIRI_TABLE = "tmp/people"
-DUCK_TABLE = "tmp/people_duckdb"
+PRUNED_LIMIT = 5
 
-KIRI_JOIN = """
+
+@dataclass(frozen=True)
+class Statements:
+    join: str
+    ctas: str
+    pruned: str
+    table: str
+    """The folder that `ctas` fills and `pruned` reads."""
+    hive: bool
+    """Whether the partitions' values are in the names of folders, instead of in the files."""
+
+    @property
+    def files(self) -> str:
+        return _duck_files(self.table, self.hive)
+
+
+def _duck_files(table: str, hive: bool) -> str:
+    return f"read_parquet('{table}/{'*/' if hive else ''}*.parquet', hive_partitioning = {hive})"
+
+
+def _drill_dialect(folder: str, mascots: str) -> Statements:
+    return Statements(
+        join=_JOIN.format(mascots=mascots),
+        ctas=_CTAS.format(folder=folder),
+        pruned=f"{_MATCHES.format(folder=folder)} LIMIT {PRUNED_LIMIT}",
+        table=f"tmp/{folder}",
+        hive=False,
+    )
+
+
+_JOIN = """
 SELECT b.`character` AS `ゆるキャラ`, b.address1 AS `都道府県`, b.address2 AS `市区町村`,
        count(*) AS `人数`
-FROM dfs.`/people.csv` AS a JOIN dfs.`/mascots.json` AS b
+FROM dfs.`/people.csv` AS a JOIN dfs.`/{mascots}` AS b
   ON (b.address1 = a.columns[7]) AND (b.address2 = a.columns[8] OR b.address2 = '')
      AND b.`character` <> ''
 GROUP BY b.`character`, b.address1, b.address2
 """
 
-KIRI_CTAS = """
-CREATE TABLE dfs.tmp.`/people/` PARTITION BY (address1) AS
+_CTAS = """
+CREATE TABLE dfs.tmp.`/{folder}/` PARTITION BY (address1) AS
 SELECT CAST(columns[0] AS INT) AS id, columns[1] AS name, CAST(columns[3] AS INT) AS sex,
        columns[4] AS phone, columns[5] AS email, columns[6] AS zip, columns[7] AS address1,
        columns[8] AS address2, columns[9] AS address3, columns[10] AS address4,
@@ -23,13 +55,16 @@ SELECT CAST(columns[0] AS INT) AS id, columns[1] AS name, CAST(columns[3] AS INT
 FROM dfs.`/people.csv`
 """
 
-KIRI_PRUNED = """
+_MATCHES = """
 SELECT name, address1, address2, address3, address4, address5, birth_date
-FROM dfs.tmp.`/people/`
+FROM dfs.tmp.`/{folder}/`
 WHERE address1 = _UTF16'神奈川県' AND address2 = _UTF16'横須賀市' AND birth_date > '1985-01-01'
-LIMIT 5
 """
 
+KIRI_SQL = _drill_dialect("people", "mascots.json")
+DRILL_SQL = _drill_dialect("people_drill", "mascots.json")
+
+_DUCK_TABLE = "tmp/people_duckdb"
 # DuckDB is told the dialect and the types, so it spends nothing on sniffing or on later casts.
 # Its NULL marker is one that never occurs, so that an empty field is '', as it is for Kiri.
 _TYPES = {0: "INTEGER", 3: "INTEGER", 17: "DATE"}
@@ -38,7 +73,7 @@ _CSV = f"""read_csv('people.csv', auto_detect = false, header = false, delim = '
     escape = '"', new_line = '\\n', nullstr = '\\N', dateformat = '%Y/%m/%d',
     columns = {{{_COLUMNS}}})"""
 
-DUCK_JOIN = f"""
+_DUCK_JOIN = f"""
 SELECT b."character", b.address1, b.address2, count(*)
 FROM {_CSV} AS a
 JOIN read_json('mascots.json', format = 'unstructured',
@@ -47,23 +82,61 @@ JOIN read_json('mascots.json', format = 'unstructured',
 GROUP BY b."character", b.address1, b.address2
 """
 
-DUCK_CTAS = f"""
+_DUCK_CTAS = f"""
 SET preserve_insertion_order = false;
 COPY (
     SELECT c0 AS id, c1 AS name, c3 AS sex, c4 AS phone, c5 AS email, c6 AS zip, c7 AS address1,
            c8 AS address2, c9 AS address3, c10 AS address4, c11 AS address5, c17 AS birth_date
     FROM {_CSV}
-) TO '{DUCK_TABLE}' (FORMAT parquet, COMPRESSION snappy, PARTITION_BY (address1))
+) TO '{_DUCK_TABLE}' (FORMAT parquet, COMPRESSION snappy, PARTITION_BY (address1))
 """
-
-DUCK_FILES = f"read_parquet('{DUCK_TABLE}/*/*.parquet', hive_partitioning = true)"
-KIRI_FILES = f"read_parquet('{KIRI_TABLE}/*.parquet', hive_partitioning = false)"
 
 DUCK_MATCHES = f"""
-SELECT name, address1, address2, address3, address4, address5, birth_date FROM {DUCK_FILES}
+SELECT name, address1, address2, address3, address4, address5, birth_date
+FROM {_duck_files(_DUCK_TABLE, hive=True)}
 WHERE address1 = '神奈川県' AND address2 = '横須賀市' AND birth_date > DATE '1985-01-01'
 """
-DUCK_PRUNED = f"{DUCK_MATCHES} LIMIT 5"
+
+DUCK_SQL = Statements(
+    _DUCK_JOIN, _DUCK_CTAS, f"{DUCK_MATCHES} LIMIT {PRUNED_LIMIT}", _DUCK_TABLE, hive=True
+)
+
+_CLICKHOUSE_TABLE = "tmp/people_clickhouse"
+_CLICKHOUSE_TYPES = {0: "Int32", 3: "Int32", 17: "Date32"}
+_CLICKHOUSE_COLUMNS = ", ".join(
+    f"c{field} {_CLICKHOUSE_TYPES.get(field, 'String')}" for field in range(FIELDS)
+)
+_CLICKHOUSE_CSV = f"file('people.csv', CSV, '{_CLICKHOUSE_COLUMNS}')"
+
+_CLICKHOUSE_JOIN = f"""
+SELECT b.character, b.address1, b.address2, count(*)
+FROM {_CLICKHOUSE_CSV} AS a
+JOIN file('mascots.json', JSONEachRow, 'character String, address1 String, address2 String') AS b
+  ON b.address1 = a.c7 AND (b.address2 = a.c8 OR b.address2 = '') AND b.character <> ''
+GROUP BY b.character, b.address1, b.address2
+"""
+
+_CLICKHOUSE_CTAS = f"""
+INSERT INTO FUNCTION file('{_CLICKHOUSE_TABLE}/{{_partition_id}}.parquet', Parquet)
+PARTITION BY address1
+SETTINGS output_format_parquet_compression_method = 'snappy'
+SELECT c0 AS id, c1 AS name, c3 AS sex, c4 AS phone, c5 AS email, c6 AS zip, c7 AS address1,
+       c8 AS address2, c9 AS address3, c10 AS address4, c11 AS address5, c17 AS birth_date
+FROM {_CLICKHOUSE_CSV}
+"""
+
+_CLICKHOUSE_PRUNED = f"""
+SELECT name, address1, address2, address3, address4, address5, birth_date
+FROM file('{_CLICKHOUSE_TABLE}/*.parquet', Parquet)
+WHERE address1 = '神奈川県' AND address2 = '横須賀市' AND birth_date > '1985-01-01'
+LIMIT {PRUNED_LIMIT}
+"""
+
+CLICKHOUSE_SQL = Statements(
+    _CLICKHOUSE_JOIN, _CLICKHOUSE_CTAS, _CLICKHOUSE_PRUNED, _CLICKHOUSE_TABLE, hive=False
+)
+
+STATEMENTS = {KIRI: KIRI_SQL, DUCKDB: DUCK_SQL, CLICKHOUSE: CLICKHOUSE_SQL, DRILL: DRILL_SQL}
 
 
 def fingerprint(files: str) -> str:

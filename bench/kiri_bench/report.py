@@ -1,9 +1,9 @@
 """Prints figures, targets and checks as they come, and keeps the score."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-import duckdb
-
+from kiri_bench.contenders import Contender
 from kiri_bench.measure import Series
 from kiri_bench.settings import Settings
 
@@ -22,8 +22,9 @@ class Report:
     wrong: list[str] = field(default_factory=list)
     title: str = ""
 
-    def preamble(self, settings: Settings) -> None:
-        print(f"{settings.kiri}, DuckDB {duckdb.__version__}")
+    def preamble(self, settings: Settings, peers: Sequence[Contender]) -> None:
+        versions = (f"{peer.name} {peer.version()}" for peer in peers)
+        print(", ".join([str(settings.kiri), *versions]))
         print(f"{settings.threads} threads each, warm page cache, medians, seed {settings.seed}")
 
     def section(self, title: str) -> None:
@@ -36,7 +37,7 @@ class Report:
     def series(self, name: str, series: Series) -> None:
         times = [run.seconds for run in series.runs]
         self.line(
-            f"{name:<8}{duration(series.seconds):>10}   peak {megabytes(series.peak_bytes):>10}"
+            f"{name:<11}{duration(series.seconds):>10}   peak {megabytes(series.peak_bytes):>10}"
             f"   ({len(times)} runs, {duration(min(times))} to {duration(max(times))})"
         )
 
@@ -44,6 +45,14 @@ class Report:
         self.line(f"{figure}; target {target}: {'met' if met else 'MISSED'}")
         if not met:
             self.missed.append(f"{self.title}: {figure}; target {target}")
+
+    def speed(self, figure: str, speed: float, least: float | None) -> None:
+        """Reports a peer's time over Kiri's, against a target if there is one."""
+        text = f"{speed:.2f}x {figure}"
+        if least is None:
+            self.line(text)
+        else:
+            self.target(text, f"at least {least:g}x", speed >= least)
 
     def check(self, claim: str, problem: str | None) -> None:
         """Records a check of answers, which passed if there is no `problem`."""

@@ -1,13 +1,11 @@
-"""TPC-H: its data, its queries, and the comparison of their answers."""
+"""TPC-H: its data and its queries."""
 
 import random
 import re
 import subprocess
-from collections.abc import Callable, Sequence
-from decimal import Decimal
 from pathlib import Path
 
-from kiri_bench.measure import Row
+from kiri_bench.measure import Engine
 from kiri_bench.settings import BENCH, BenchError, Settings
 
 TABLES = ["customer", "lineitem", "nation", "orders", "part", "partsupp", "region", "supplier"]
@@ -26,6 +24,12 @@ def dataset(settings: Settings, scale: float) -> Path:
     return settings.dataset(f"tpch-{scale:g}", generate)
 
 
+def create_views(peer: Engine) -> None:
+    """Gives a peer the names under which Kiri finds the tables' folders."""
+    for table in TABLES:
+        peer.run(f"CREATE VIEW {table} AS SELECT * FROM '{table}/*.parquet'")
+
+
 def queries() -> dict[int, str]:
     return {int(path.stem[1:]): path.read_text() for path in sorted(BENCH.glob("tpch/q*.sql"))}
 
@@ -41,22 +45,3 @@ def shuffle_from_lists(sql: str, shuffler: random.Random) -> str:
         return found[1] + ", ".join(tables)
 
     return FROM_LIST.sub(shuffle, sql)
-
-
-def difference(
-    actual: Sequence[Row], expected: Sequence[Row], same: Callable[[object, object], bool]
-) -> str | None:
-    """Describes the first difference. Order counts, since every query of several rows sorts."""
-    if len(actual) != len(expected):
-        return f"{len(actual)} rows instead of {len(expected)}"
-    for number, (ours, theirs) in enumerate(zip(actual, expected, strict=True), 1):
-        if len(ours) != len(theirs) or not all(map(same, ours, theirs)):
-            return f"row {number} is {ours} instead of {theirs}"
-    return None
-
-
-def same_as_duckdb(ours: object, theirs: object) -> bool:
-    """Exact, except for averages and quotients, which DuckDB computes as floats."""
-    if isinstance(theirs, float) and isinstance(ours, Decimal | float):
-        return abs(float(ours) - theirs) <= 1e-6 + 1e-12 * abs(theirs)
-    return ours == theirs
