@@ -13,17 +13,20 @@ from kiri_bench import (
     cluster,
     hbase,
     joins,
+    json_lines,
     layouts,
     memory,
     people,
     profiles,
+    scaling,
     soak,
+    startup,
     tpch,
     tpch_speed,
     wire,
 )
 from kiri_bench.build import build_kiri
-from kiri_bench.contenders import DUCKDB, PEERS, Contender
+from kiri_bench.contenders import CLICKHOUSE, DRILL, DUCKDB, PEERS, Contender
 from kiri_bench.report import Report
 from kiri_bench.settings import BENCH, BenchError, Settings
 
@@ -35,6 +38,13 @@ SUITES: dict[str, Callable[[Settings, Report, argparse.Namespace], None]] = {
     "tpch": lambda settings, report, given: tpch_speed.run(
         settings, report, given.scale, given.queries, given.peers
     ),
+    "json": lambda settings, report, given: json_lines.run(
+        settings, report, given.scale, given.peers
+    ),
+    "scaling": lambda settings, report, given: scaling.run(
+        settings, report, given.rows or 50_000_000
+    ),
+    "startup": lambda settings, report, _: startup.run(settings, report),
     "catalog": lambda settings, report, given: catalog.run(settings, report, given.rows or 10_000),
     "cluster": lambda settings, report, given: cluster.run(
         settings, report, given.rows or 5_000_000, given.scale
@@ -49,6 +59,9 @@ SUITES: dict[str, Callable[[Settings, Report, argparse.Namespace], None]] = {
     "soak": lambda settings, report, given: soak.run(settings, report, given.seconds),
     "wire": lambda settings, report, given: wire.run(settings, report, given.rows or 1_000_000),
 }
+
+# The suites that time each peer beside DuckDB.
+PEER_SUITES = {CLICKHOUSE: ["people", "tpch", "json"], DRILL: ["people"]}
 
 
 def positive(text: str) -> int:
@@ -91,8 +104,18 @@ def parse_arguments() -> argparse.Namespace:
     add("--data", type=Path, metavar="DIR", default=BENCH / "data", help="default: bench/data")
     add("--runs", type=positive, default=5, help="timed runs of each statement (default: 5)")
     add("--seed", type=positive, default=1, help="seeds whatever is random (default: 1)")
-    add("--rows", type=positive, help="rows of data (default: the number in the suite's targets)")
-    add("--scale", type=float, default=1, help="of TPC-H, or of the memory suite (default: 1)")
+    add(
+        "--rows",
+        type=positive,
+        help="rows of data, which scaling compares with a tenth of them (default: the number in "
+        "the suite's targets)",
+    )
+    add(
+        "--scale",
+        type=float,
+        default=1,
+        help="of TPC-H, of the memory suite, or the gigabytes of the json suite (default: 1)",
+    )
     add(
         "--peers",
         type=peer_list,
@@ -111,6 +134,9 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     if not arguments.scale > 0:
         parser.error("argument --scale: must be above 0")
+    for peer, suites in PEER_SUITES.items():
+        if peer in arguments.peers and arguments.suite not in suites:
+            parser.error(f"argument --peers: {peer.name} runs only in {', '.join(suites)}")
     return arguments
 
 
@@ -125,6 +151,7 @@ def main() -> int:
             seed=arguments.seed,
             threads=len(os.sched_getaffinity(0)),
         )
+        settings.data.mkdir(parents=True, exist_ok=True)
         report.preamble(settings, arguments.peers)
         SUITES[arguments.suite](settings, report, arguments)
     except (BenchError, OSError, psycopg.Error) as error:

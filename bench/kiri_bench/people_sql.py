@@ -6,6 +6,8 @@ from kiri_bench.contenders import CLICKHOUSE, DRILL, DUCKDB, KIRI
 from kiri_bench.people_data import FIELDS
 
 PRUNED_LIMIT = 5
+# samples/mascots.json without its trailing commas, which ClickHouse and Drill refuse.
+STRICT_MASCOTS = "mascots_strict.json"
 
 
 @dataclass(frozen=True)
@@ -15,16 +17,12 @@ class Statements:
     pruned: str
     table: str
     """The folder that `ctas` fills and `pruned` reads."""
-    hive: bool
-    """Whether the partitions' values are in the names of folders, instead of in the files."""
-
-    @property
-    def files(self) -> str:
-        return _duck_files(self.table, self.hive)
+    files: str
+    """That folder, as DuckDB reads it."""
 
 
-def _duck_files(table: str, hive: bool) -> str:
-    return f"read_parquet('{table}/{'*/' if hive else ''}*.parquet', hive_partitioning = {hive})"
+def _flat_files(table: str) -> str:
+    return f"read_parquet('{table}/*.parquet', hive_partitioning = false)"
 
 
 def _drill_dialect(folder: str, mascots: str) -> Statements:
@@ -33,7 +31,7 @@ def _drill_dialect(folder: str, mascots: str) -> Statements:
         ctas=_CTAS.format(folder=folder),
         pruned=f"{_MATCHES.format(folder=folder)} LIMIT {PRUNED_LIMIT}",
         table=f"tmp/{folder}",
-        hive=False,
+        files=_flat_files(f"tmp/{folder}"),
     )
 
 
@@ -62,7 +60,7 @@ WHERE address1 = _UTF16'神奈川県' AND address2 = _UTF16'横須賀市' AND bi
 """
 
 KIRI_SQL = _drill_dialect("people", "mascots.json")
-DRILL_SQL = _drill_dialect("people_drill", "mascots.json")
+DRILL_SQL = _drill_dialect("people_drill", STRICT_MASCOTS)
 
 _DUCK_TABLE = "tmp/people_duckdb"
 # DuckDB is told the dialect and the types, so it spends nothing on sniffing or on later casts.
@@ -82,23 +80,30 @@ JOIN read_json('mascots.json', format = 'unstructured',
 GROUP BY b."character", b.address1, b.address2
 """
 
+# The rows that every contender's table must hold.
+DUCK_PEOPLE = f"""(
+SELECT c0 AS id, c1 AS name, c3 AS sex, c4 AS phone, c5 AS email, c6 AS zip, c7 AS address1,
+       c8 AS address2, c9 AS address3, c10 AS address4, c11 AS address5, c17 AS birth_date
+FROM {_CSV})
+"""
+
 _DUCK_CTAS = f"""
 SET preserve_insertion_order = false;
-COPY (
-    SELECT c0 AS id, c1 AS name, c3 AS sex, c4 AS phone, c5 AS email, c6 AS zip, c7 AS address1,
-           c8 AS address2, c9 AS address3, c10 AS address4, c11 AS address5, c17 AS birth_date
-    FROM {_CSV}
-) TO '{_DUCK_TABLE}' (FORMAT parquet, COMPRESSION snappy, PARTITION_BY (address1))
+COPY {DUCK_PEOPLE} TO '{_DUCK_TABLE}' (FORMAT parquet, COMPRESSION snappy, PARTITION_BY (address1))
 """
 
-DUCK_MATCHES = f"""
-SELECT name, address1, address2, address3, address4, address5, birth_date
-FROM {_duck_files(_DUCK_TABLE, hive=True)}
-WHERE address1 = '神奈川県' AND address2 = '横須賀市' AND birth_date > DATE '1985-01-01'
-"""
 
+def matches(table: str) -> str:
+    """The pruned query without its limit, as DuckDB and ClickHouse spell it."""
+    return f"""
+    SELECT name, address1, address2, address3, address4, address5, birth_date FROM {table}
+    WHERE address1 = '神奈川県' AND address2 = '横須賀市' AND birth_date > DATE '1985-01-01'
+    """
+
+
+_DUCK_FILES = f"read_parquet('{_DUCK_TABLE}/*/*.parquet', hive_partitioning = true)"
 DUCK_SQL = Statements(
-    _DUCK_JOIN, _DUCK_CTAS, f"{DUCK_MATCHES} LIMIT {PRUNED_LIMIT}", _DUCK_TABLE, hive=True
+    _DUCK_JOIN, _DUCK_CTAS, f"{matches(_DUCK_FILES)} LIMIT {PRUNED_LIMIT}", _DUCK_TABLE, _DUCK_FILES
 )
 
 _CLICKHOUSE_TABLE = "tmp/people_clickhouse"
@@ -111,7 +116,8 @@ _CLICKHOUSE_CSV = f"file('people.csv', CSV, '{_CLICKHOUSE_COLUMNS}')"
 _CLICKHOUSE_JOIN = f"""
 SELECT b.character, b.address1, b.address2, count(*)
 FROM {_CLICKHOUSE_CSV} AS a
-JOIN file('mascots.json', JSONEachRow, 'character String, address1 String, address2 String') AS b
+JOIN file('{STRICT_MASCOTS}', JSONEachRow,
+    'character String, address1 String, address2 String') AS b
   ON b.address1 = a.c7 AND (b.address2 = a.c8 OR b.address2 = '') AND b.character <> ''
 GROUP BY b.character, b.address1, b.address2
 """
@@ -125,15 +131,13 @@ SELECT c0 AS id, c1 AS name, c3 AS sex, c4 AS phone, c5 AS email, c6 AS zip, c7 
 FROM {_CLICKHOUSE_CSV}
 """
 
-_CLICKHOUSE_PRUNED = f"""
-SELECT name, address1, address2, address3, address4, address5, birth_date
-FROM file('{_CLICKHOUSE_TABLE}/*.parquet', Parquet)
-WHERE address1 = '神奈川県' AND address2 = '横須賀市' AND birth_date > '1985-01-01'
-LIMIT {PRUNED_LIMIT}
-"""
-
+_CLICKHOUSE_FILES = f"file('{_CLICKHOUSE_TABLE}/*.parquet', Parquet)"
 CLICKHOUSE_SQL = Statements(
-    _CLICKHOUSE_JOIN, _CLICKHOUSE_CTAS, _CLICKHOUSE_PRUNED, _CLICKHOUSE_TABLE, hive=False
+    _CLICKHOUSE_JOIN,
+    _CLICKHOUSE_CTAS,
+    f"{matches(_CLICKHOUSE_FILES)} LIMIT {PRUNED_LIMIT}",
+    _CLICKHOUSE_TABLE,
+    _flat_files(_CLICKHOUSE_TABLE),
 )
 
 STATEMENTS = {KIRI: KIRI_SQL, DUCKDB: DUCK_SQL, CLICKHOUSE: CLICKHOUSE_SQL, DRILL: DRILL_SQL}

@@ -8,19 +8,26 @@ from functools import partial
 from pathlib import Path
 
 from kiri_bench.answers import bag_difference, first_problem
-from kiri_bench.contenders import DUCKDB, KIRI, Contender
-from kiri_bench.measure import Run, Series, alternate
+from kiri_bench.contenders import KIRI, Contender
+from kiri_bench.duck import start_duck
+from kiri_bench.measure import Engine, Run, Series, alternate
 from kiri_bench.report import Report
 from kiri_bench.settings import Settings
 
 # A query of milliseconds needs more runs for a steady median.
 BRIEF_RUNS_FACTOR = 10
 
+# Describes what is wrong with a contender's runs, or returns None.
+Verdict = Callable[[Contender, Series], str | None]
+# Works out the right answer, with a DuckDB that stays open for the verdicts.
+Judge = Callable[[Engine], Verdict]
+
 
 @dataclass(frozen=True)
 class Work:
     title: str
     statements: Mapping[Contender, str]
+    judge: Judge
     targets: Mapping[Contender, float]
     """The least that each peer's time over Kiri's should be."""
     outputs: Mapping[Contender, str] = field(default_factory=dict)
@@ -32,7 +39,7 @@ class Work:
 def race(
     settings: Settings, report: Report, work: Work, root: Path, peers: Sequence[Contender]
 ) -> dict[Contender, Series]:
-    """Times the work, and reports Kiri's speed against each peer's."""
+    """Times the work, reports Kiri's speed against each peer's, and checks every answer."""
     report.section(work.title)
     contenders = [KIRI, *peers]
     measured = time_work(settings, work, [(contender, root) for contender in contenders])
@@ -42,6 +49,10 @@ def race(
     for peer in peers:
         speed = results[peer].seconds / results[KIRI].seconds
         report.speed(f"{peer.name}'s speed", speed, work.targets.get(peer))
+    with start_duck(settings, root) as duck:
+        verdict = work.judge(duck)
+        for contender, series in results.items():
+            report.check(f"{contender.name}'s answer is right", verdict(contender, series))
     return results
 
 
@@ -74,12 +85,13 @@ def _attempts(
         yield partial(attempt, in_new_process)
 
 
-def check_answers(report: Report, results: Mapping[Contender, Series]) -> None:
-    """Compares every run's rows with DuckDB's, in any order. A wrong peer is no measure either."""
-    expected = results[DUCKDB].runs[0].rows
-    for contender, series in results.items():
-        if contender is not DUCKDB:
-            report.check(
-                f"{contender.name}'s answer agrees with DuckDB's",
-                first_problem(bag_difference(run.rows, expected) for run in series.runs),
-            )
+def same_rows(query: str) -> Judge:
+    """Expects the rows of a DuckDB query, in any order."""
+
+    def judge(duck: Engine) -> Verdict:
+        expected = duck.run(query).rows
+        return lambda _, series: first_problem(
+            bag_difference(run.rows, expected) for run in series.runs
+        )
+
+    return judge

@@ -12,6 +12,10 @@ def duration(seconds: float) -> str:
     return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.1f} ms"
 
 
+def spread(times: Sequence[float]) -> str:
+    return f"{len(times)} runs, {duration(min(times))} to {duration(max(times))}"
+
+
 def megabytes(size: int) -> str:
     return f"{size / 1e6:,.1f} MB"
 
@@ -38,7 +42,7 @@ class Report:
         times = [run.seconds for run in series.runs]
         self.line(
             f"{name:<11}{duration(series.seconds):>10}   peak {megabytes(series.peak_bytes):>10}"
-            f"   ({len(times)} runs, {duration(min(times))} to {duration(max(times))})"
+            f"   ({spread(times)})"
         )
 
     def target(self, figure: str, target: str, met: bool) -> None:

@@ -7,7 +7,7 @@ from functools import partial
 
 from kiri_bench import tpch
 from kiri_bench.answers import by_query, first_problem, list_difference
-from kiri_bench.contenders import DUCKDB, KIRI, Contender
+from kiri_bench.contenders import CLICKHOUSE, DUCKDB, KIRI, Contender
 from kiri_bench.measure import Series, alternate
 from kiri_bench.report import Report, duration, megabytes
 from kiri_bench.settings import Settings
@@ -36,7 +36,10 @@ def run(
             tpch.create_views(engine)
         report.line(f"{'Kiri':>15}" + "".join(f"{peer.name:>12}{'speed':>8}" for peer in peers))
         for number in numbers:
-            statements = [partial(engine.run, queries[number]) for engine in engines]
+            statements = [
+                partial(engine.run, _spelled_for(contender, queries[number]))
+                for contender, engine in zip(timings, engines, strict=True)
+            ]
             measured = alternate(statements, settings.runs)
             for contender, series in zip(timings, measured, strict=True):
                 timings[contender][number] = series
@@ -48,7 +51,18 @@ def run(
         report.line(f"{contender.name}'s peak is {megabytes(peak)}")
     for peer in peers:
         _judge_speed(report, peer, timings[KIRI], timings[peer])
-    _check_answers(report, timings[KIRI], timings[DUCKDB])
+    report.check("Kiri's answers agree with DuckDB's", _differences(timings[KIRI], timings[DUCKDB]))
+    # Not a failure: it cuts the quotients of decimals short, and its sum of no rows is 0.
+    if CLICKHOUSE in timings:
+        differences = _differences(timings[CLICKHOUSE], timings[DUCKDB])
+        report.line(f"ClickHouse's differences from DuckDB: {differences or 'none'}")
+
+
+def _spelled_for(contender: Contender, sql: str) -> str:
+    """ClickHouse adds Q6's constants as floats, and would skip the rows at the upper bound."""
+    if contender is CLICKHOUSE:
+        return sql.replace("0.06 - 0.01 AND 0.06 + 0.01", "0.05 AND 0.07")
+    return sql
 
 
 def _row(label: str, ours: float, *theirs: float) -> str:
@@ -68,12 +82,12 @@ def _judge_speed(report: Report, peer: Contender, ours: Timings, theirs: Timings
     report.speed(f"{peer.name}'s speed at worst (Q{worst})", speeds[worst], least)
 
 
-def _check_answers(report: Report, ours: Timings, duck: Timings) -> None:
+def _differences(own: Timings, duck: Timings) -> str | None:
     """Order counts, since every query of several rows sorts."""
     problems = {
         number: first_problem(
             list_difference(run.rows, duck[number].runs[0].rows) for run in series.runs
         )
-        for number, series in ours.items()
+        for number, series in own.items()
     }
-    report.check("Kiri's answers agree with DuckDB's", by_query(problems))
+    return by_query(problems)
