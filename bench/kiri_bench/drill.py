@@ -99,6 +99,8 @@ def _configure(home: Path, root: Path) -> None:
         "http": {"enabled": False},
         "sys": {"store": {"provider": {"local": {"path": str(home / "store")}}}},
         "spill": {"directories": [str(home / "spill")]},
+        # The default is in the user's home.
+        "udf": {"directory": {"root": str(home)}},
     }
     dfs = {
         "type": "file",
