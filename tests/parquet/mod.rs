@@ -279,7 +279,9 @@ async fn damage_is_named_and_is_not_met_where_nothing_is_needed() {
     let elsewhere = [5, 100].map(|id| format!("SELECT other FROM `t.parquet` WHERE id = {id}"));
     assert_eq!(client.rows(&elsewhere.join(";")).await, ["5", "100"]);
     client.run("SET planner.enable_pruning = false").await;
-    for sql in elsewhere {
+    assert_eq!(client.rows(&elsewhere.join(";")).await, ["5", "100"]);
+    for filter in ["id = 65", "other = 5"] {
+        let sql = format!("SELECT other FROM `t.parquet` WHERE {filter}");
         client.fails(&sql, "22P04", place).await;
     }
 

@@ -19,6 +19,8 @@ async fn insert_fills_converts_and_checks_columns() {
         )
         .await;
     assert!(is_at_rest(&server.root().join("t"), "id,name,price,day,tags", 0));
+    let described = ["id|integer|NO", "name|character varying(4)|NO", "price|numeric(5,2)|YES"];
+    assert_eq!(client.rows("DESCRIBE t").await[..3], described);
     assert_eq!(client.count("INSERT INTO t VALUES (1, '奈良', 1.005, '2024-02-29', '{a,b}'), (2.5, DEFAULT, NULL, NULL, NULL)").await, 2);
     client.run("INSERT INTO t (day, ID) SELECT '2020-01-01', max(id) + 1 FROM t").await;
     client.run("INSERT INTO t VALUES ((SELECT max(id) + 1 FROM t), 'abcd   ')").await;

@@ -295,5 +295,5 @@ impl Storage {
     }
 }
 
-const NAME_A_FORMAT: &str = "Kiri knows .csv, .csvh, .tsv, .tbl, .psv, .json, .jsonl and .parquet. \
-    For another name, say what it holds: table(dfs.`path`(type => 'text')).";
+const NAME_A_FORMAT: &str = "Kiri knows .csv, .csvh, .tsv, .tbl, .psv, .json, .jsonl, .ndjson and \
+    .parquet. For another name, say what it holds: table(dfs.`path`(type => 'text')).";

@@ -6,11 +6,12 @@ use arrow::datatypes::{DataType, Date32Type, Int32Type, Int64Type};
 use datafusion::common::hash_utils::{RandomState, create_hashes};
 use datafusion::error::Result;
 
-/// Whether equal keys of this type are equal in their bits, and have no parts.
-pub(super) fn can_sift(data_type: &DataType) -> bool {
+/// Whether a value of a `column` has the same code as the `key` that it equals.
+pub(super) fn can_sift(column: &DataType, key: &DataType) -> bool {
     use DataType as T;
-    data_type.is_integer()
-        || matches!(data_type, T::Date32 | T::Timestamp(..) | T::Decimal128(..) | T::Utf8View)
+    let is_plain = key.is_integer()
+        || matches!(key, T::Date32 | T::Timestamp(..) | T::Decimal128(..) | T::Utf8View);
+    (column == key && is_plain) || matches!((column, key), (T::Int32, T::Int64))
 }
 
 /// Packs what `test` says of each of `values`.

@@ -6,7 +6,8 @@ use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{JoinSide, JoinType, NullEquality};
 use datafusion::error::Result;
 use datafusion::physical_expr::PhysicalExprRef;
-use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::expressions::{CastExpr, Column};
+use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::HashJoinExec;
@@ -121,10 +122,10 @@ fn place_below(join: &HashJoinExec, above: Vec<Sifting>, sift: Sift) -> Result<V
     let ([for_inner, mut for_outer], mut sieves) = (below, Vec::new());
     for (key, outer_key) in join.on.iter().filter(|_| drops_unmatched) {
         let data_type = key.data_type(&inner.schema())?;
-        if let Some(column) = column_of(outer_key)
-            && can_sift(&data_type)
-            && *outer.schema().field(column).data_type() == data_type
-            && !datafusion::physical_expr_common::physical_expr::is_volatile(key)
+        let widened = outer_key.downcast_ref::<CastExpr>().map(CastExpr::expr);
+        if let Some(column) = column_of(widened.unwrap_or(outer_key))
+            && can_sift(outer.schema().field(column).data_type(), &data_type)
+            && !is_volatile(key)
         {
             let sieve = Arc::new(Sieve::new(key, inner.output_partitioning().partition_count()));
             for_outer.insert(0, Sifting { column, sieve: Arc::clone(&sieve), all_or_none: None });

@@ -1,14 +1,17 @@
 //! `SHOW SCHEMAS`, `SHOW TABLES`, `SHOW FILES` and `DESCRIBE`, as queries over small tables.
 
 use arrow::array::RecordBatch;
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::sqlparser::ast::TableFactor;
 use kiri_common::Result;
+use kiri_exec::pg_type;
 use kiri_exec::types::full_type_name;
 
 use super::scope::{Clause, Frame};
 use super::subquery::filter;
 use super::{Binder, Bound, Relation, Typed};
 use crate::catalog::{self, texts};
+use crate::file_scan;
 use crate::syntax::{Listing, RowFilter};
 
 impl Binder<'_> {
@@ -35,14 +38,27 @@ impl Binder<'_> {
     }
 
     fn columns_of(&mut self, table: &TableFactor) -> Result<RecordBatch> {
-        let scope = self.factor(table, false)?.scope;
+        let Relation { plan, scope } = self.factor(table, false)?;
+        let stored = match &plan {
+            LogicalPlan::TableScan(scan) => file_scan(scan).and_then(|scan| scan.table.snapshot()),
+            _ => None,
+        };
+        let nullable = |name: &str| {
+            let mut declared = stored.iter().flat_map(|snapshot| &snapshot.manifest.columns);
+            if declared.any(|own| own.name == name && own.not_null) { "NO" } else { "YES" }
+        };
         catalog::rows([
             ("COLUMN_NAME", texts(scope.visible().map(|column| &column.name))),
-            (
-                "DATA_TYPE",
-                texts(scope.visible().map(|column| full_type_name(&column.value.data_type))),
-            ),
-            ("IS_NULLABLE", texts(scope.visible().map(|_| "YES"))),
+            ("DATA_TYPE", texts(scope.visible().map(|column| declared_type(&column.value)))),
+            ("IS_NULLABLE", texts(scope.visible().map(|column| nullable(&column.name)))),
         ])
     }
+}
+
+fn declared_type(Typed { data_type, alias, .. }: &Typed) -> String {
+    let (oid, modifier) =
+        (pg_type::oid_of(data_type, *alias), pg_type::modifier(data_type, *alias));
+    alias
+        .and_then(|_| pg_type::format(oid.into(), modifier.into()))
+        .unwrap_or_else(|| full_type_name(data_type))
 }
