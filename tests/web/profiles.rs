@@ -207,10 +207,12 @@ async fn every_statement_on_the_wire_gets_one() {
     client.query("SELECT $1::int", &[&1]).await.unwrap();
     client.prepare("SELECT missing").await.unwrap_err();
     client.error("SELEC").await;
+    client.error("COPY missing FROM STDIN").await;
     client.run("SET exec.query_profile.save = false; SELECT 'unseen'; RESET ALL").await;
     let listed = client.rows(r#"SELECT query, state, "user", rowCount FROM sys.profiles"#).await;
     let expected = [
         "SET exec.query_profile.save = false|COMPLETED|tester|NULL",
+        "COPY missing FROM STDIN|FAILED|tester|NULL",
         "SELEC|FAILED|tester|NULL",
         "SELECT missing|FAILED|tester|NULL",
         "SELECT $1::int|COMPLETED|tester|1",

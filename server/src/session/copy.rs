@@ -20,17 +20,8 @@ impl Session {
         statement: &Statement,
         activity: &Arc<Activity>,
     ) -> Result<(usize, Feed)> {
-        let readied = self.ready_copy(statement, activity).await;
-        readied.inspect_err(|error| self.record_failure(&statement.text, error))
-    }
-
-    async fn ready_copy(
-        &mut self,
-        statement: &Statement,
-        activity: &Arc<Activity>,
-    ) -> Result<(usize, Feed)> {
         let opened = self.open_copy(statement, activity).await;
-        opened.inspect_err(|error| self.record_failure(statement.text(), error))
+        opened.inspect_err(|error| self.record_failure(&statement.text, error))
     }
 
     async fn open_copy(
