@@ -144,11 +144,7 @@ impl Binder<'_> {
             {
                 return self.expr(value);
             }
-            E::Collate { expr, collation }
-                if ["c", "posix", "default"].iter().any(|name| {
-                    collation.to_string().to_lowercase().trim_end_matches('"').ends_with(name)
-                }) =>
-            {
+            E::Collate { expr, collation } if is_by_code_point(collation) => {
                 return self.expr(expr);
             }
             E::TypedString(literal) => {
@@ -303,6 +299,13 @@ impl Binder<'_> {
         )
         .aliased(otherwise.alias))
     }
+}
+
+/// Whether a collation orders text as Kiri always does.
+fn is_by_code_point(collation: &ast::ObjectName) -> bool {
+    let name = collation.0.last().and_then(|part| part.as_ident());
+    let name = name.map(|name| name.value.to_ascii_lowercase());
+    matches!(name.as_deref(), Some("c" | "posix" | "default" | "ucs_basic"))
 }
 
 /// Refuses volatile `values` where the plan names each of them more than once.
