@@ -11,13 +11,11 @@ pub struct SqlState(&'static str);
 
 impl SqlState {
     pub const SUCCESSFUL_COMPLETION: Self = Self("00000");
-    pub const WARNING: Self = Self("01000");
     pub const UNABLE_TO_CONNECT: Self = Self("08001");
     pub const CONNECTION_FAILURE: Self = Self("08006");
     pub const PROTOCOL_VIOLATION: Self = Self("08P01");
     pub const FEATURE_NOT_SUPPORTED: Self = Self("0A000");
     pub const CARDINALITY_VIOLATION: Self = Self("21000");
-    pub const DATA_EXCEPTION: Self = Self("22000");
     pub const STRING_DATA_RIGHT_TRUNCATION: Self = Self("22001");
     pub const NUMERIC_VALUE_OUT_OF_RANGE: Self = Self("22003");
     pub const NULL_VALUE_NOT_ALLOWED: Self = Self("22004");
@@ -35,12 +33,10 @@ impl SqlState {
     pub const CHARACTER_NOT_IN_REPERTOIRE: Self = Self("22021");
     pub const INVALID_PARAMETER_VALUE: Self = Self("22023");
     pub const INVALID_ESCAPE_SEQUENCE: Self = Self("22025");
-    pub const ARRAY_SUBSCRIPT_ERROR: Self = Self("2202E");
     pub const INVALID_TEXT_REPRESENTATION: Self = Self("22P02");
     pub const INVALID_BINARY_REPRESENTATION: Self = Self("22P03");
     pub const BAD_FILE_FORMAT: Self = Self("22P04");
     pub const NOT_NULL_VIOLATION: Self = Self("23502");
-    pub const INVALID_CURSOR_STATE: Self = Self("24000");
     pub const ACTIVE_SQL_TRANSACTION: Self = Self("25001");
     pub const READ_ONLY_SQL_TRANSACTION: Self = Self("25006");
     pub const NO_ACTIVE_SQL_TRANSACTION: Self = Self("25P01");
@@ -54,7 +50,6 @@ impl SqlState {
     pub const INVALID_SCHEMA_NAME: Self = Self("3F000");
     pub const SERIALIZATION_FAILURE: Self = Self("40001");
     pub const STATEMENT_COMPLETION_UNKNOWN: Self = Self("40003");
-    pub const SYNTAX_ERROR_OR_ACCESS_RULE: Self = Self("42000");
     pub const INSUFFICIENT_PRIVILEGE: Self = Self("42501");
     pub const SYNTAX_ERROR: Self = Self("42601");
     pub const INVALID_NAME: Self = Self("42602");
@@ -78,7 +73,6 @@ impl SqlState {
     pub const INVALID_CURSOR_DEFINITION: Self = Self("42P11");
     pub const INVALID_TABLE_DEFINITION: Self = Self("42P16");
     pub const INVALID_OBJECT_DEFINITION: Self = Self("42P17");
-    pub const INDETERMINATE_DATATYPE: Self = Self("42P18");
     pub const INVALID_RECURSION: Self = Self("42P19");
     pub const WINDOWING_ERROR: Self = Self("42P20");
     pub const DISK_FULL: Self = Self("53100");
@@ -87,7 +81,6 @@ impl SqlState {
     pub const PROGRAM_LIMIT_EXCEEDED: Self = Self("54000");
     pub const STATEMENT_TOO_COMPLEX: Self = Self("54001");
     pub const OBJECT_NOT_IN_PREREQUISITE_STATE: Self = Self("55000");
-    pub const OBJECT_IN_USE: Self = Self("55006");
     pub const CANT_CHANGE_RUNTIME_PARAM: Self = Self("55P02");
     pub const QUERY_CANCELED: Self = Self("57014");
     pub const ADMIN_SHUTDOWN: Self = Self("57P01");

@@ -156,7 +156,7 @@ impl Alias {
         }
     }
 
-    pub fn from_spelling(text: &str) -> Option<Self> {
+    fn from_spelling(text: &str) -> Option<Self> {
         match text.strip_prefix("varchar(") {
             Some(length) => Some(Self::Varchar(Some(length.strip_suffix(')')?.parse().ok()?))),
             None => Self::named(text),

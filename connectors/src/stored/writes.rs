@@ -102,7 +102,7 @@ impl Writes {
         }
     }
 
-    pub fn in_block(&self) -> bool {
+    fn in_block(&self) -> bool {
         self.state.lock().transaction.as_ref().is_some_and(|transaction| transaction.is_block)
     }
 

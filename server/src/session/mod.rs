@@ -58,10 +58,6 @@ pub struct Statement {
 }
 
 impl Statement {
-    pub fn text(&self) -> &Arc<str> {
-        &self.text
-    }
-
     /// A front that has a way to move data runs `COPY` through that.
     pub fn copy(&self) -> Option<&Copy> {
         if let syntax::Statement::Copy(copy) = &*self.syntax { Some(copy) } else { None }
