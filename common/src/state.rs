@@ -39,13 +39,25 @@ impl StateDir {
         name: &str,
         change: impl FnOnce(&mut D),
     ) -> Result<()> {
+        self.try_update(name, |document| {
+            change(document);
+            Ok(())
+        })
+    }
+
+    /// [`Self::update`] for a change that may fail. Then nothing is written.
+    pub fn try_update<D: Document + Default>(
+        &self,
+        name: &str,
+        change: impl FnOnce(&mut D) -> Result<()>,
+    ) -> Result<()> {
         let path = self.path.join(name);
         let failed = |error| Error::io(format_args!("write \"{}\"", path.display()), &error);
         fs::create_dir_all(path.parent().unwrap_or(&self.path)).map_err(failed)?;
         let lock = File::create(self.path.join("lock")).map_err(failed)?;
         lock.lock().map_err(failed)?;
         let mut document = self.read(name)?.unwrap_or_default();
-        change(&mut document);
+        change(&mut document)?;
         replace_file_as(&path, &encode_document(&document)?, true, document.is_private())
             .map_err(failed)
     }

@@ -1,12 +1,9 @@
 //! The users, kept in a file of the data directory that only its owner can read.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use kiri_common::{Document, Error, Result, SqlState, StateDir, encode_document, sync_directory};
+use kiri_common::{Document, Error, Result, SqlState, StateDir};
 use serde::{Deserialize, Serialize};
 
 use super::scram::Verifier;
@@ -28,6 +25,10 @@ pub struct Roster {
 
 impl Document for Roster {
     const VERSION: u32 = 1;
+
+    fn is_private(&self) -> bool {
+        true
+    }
 }
 
 #[derive(Deserialize, Serialize)]
@@ -106,32 +107,12 @@ impl Users {
         })
     }
 
-    /// Like [`StateDir::update`], but the new file is private from its first byte.
     fn update(&self, change: impl FnOnce(&mut Roster) -> Result<()>) -> Result<()> {
-        let (folder, path) = (self.0.path(), self.0.path().join(FILE));
-        let failed =
-            |error: io::Error| Error::io(format_args!("write \"{}\"", path.display()), &error);
-        fs::create_dir_all(folder).map_err(failed)?;
-        let lock = File::create(folder.join("lock")).map_err(failed)?;
-        lock.lock().map_err(failed)?;
-        let mut roster = self.load()?;
-        change(&mut roster)?;
-        if roster.decoy_key.is_empty() {
-            roster.decoy_key = format!("{:032x}", rand::random::<u128>());
-        }
-        let (bytes, draft) = (encode_document(&roster)?, path.with_extension("new"));
-        // A crash may have left one.
-        _ = fs::remove_file(&draft);
-        let mut file = File::options()
-            .write(true)
-            .create_new(true)
-            .mode(0o600)
-            .open(&draft)
-            .map_err(failed)?;
-        file.write_all(&bytes)
-            .and_then(|()| file.sync_all())
-            .and_then(|()| fs::rename(&draft, &path))
-            .and_then(|()| sync_directory(folder))
-            .map_err(failed)
+        self.0.try_update(FILE, |roster: &mut Roster| {
+            if roster.decoy_key.is_empty() {
+                roster.decoy_key = format!("{:032x}", rand::random::<u128>());
+            }
+            change(roster)
+        })
     }
 }
