@@ -8,8 +8,7 @@ use arrow::array::{
     ArrayRef, BooleanArray, Int64Array, RecordBatch, StringViewArray, TimestampMicrosecondArray,
 };
 use datafusion::sql::sqlparser::ast::Ident;
-use kiri_common::options::{self, Scope};
-use kiri_common::{Error, Result, SqlState};
+use kiri_common::{Error, Result, SqlState, options};
 use kiri_connectors::{Entry, Metadata, PluginSchema, Storage, Target, Workspace};
 
 use crate::Context;
@@ -211,30 +210,21 @@ pub fn sys_table(name: &str, context: &Context) -> Result<Option<RecordBatch>> {
 }
 
 fn sys_options(context: &Context) -> Result<RecordBatch> {
-    let mut all: Vec<_> = context.options.iter().collect();
-    all.sort_by_key(|(option, _)| option.name.to_ascii_lowercase());
+    let all = context.options.by_name();
     let level = |name| match () {
         () if context.session.contains_key(name) => "SESSION",
         () if context.system.contains_key(name) => "SYSTEM",
         () => "BOOT",
     };
-    let status = all.iter().map(|(option, value)| {
-        if option.parse(option.default).is_ok_and(|default| default == **value) {
-            "DEFAULT"
-        } else {
-            "CHANGED"
-        }
-    });
+    let status = all.iter().map(
+        |(option, value)| {
+            if option.is_default(value) { "DEFAULT" } else { "CHANGED" }
+        },
+    );
     rows([
         ("name", texts(all.iter().map(|(option, _)| option.name))),
         ("kind", texts(all.iter().map(|(option, _)| option.kind.drill_name()))),
-        (
-            "accessibleScopes",
-            texts(
-                all.iter()
-                    .map(|(option, _)| if option.scope == Scope::All { "ALL" } else { "BOOT" }),
-            ),
-        ),
+        ("accessibleScopes", texts(all.iter().map(|(option, _)| option.scope.drill_name()))),
         ("val", texts(all.iter().map(|(option, value)| option.show(value)))),
         ("status", texts(status)),
         ("optionScope", texts(all.iter().map(|(option, _)| level(option.name)))),

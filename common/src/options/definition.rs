@@ -69,10 +69,14 @@ impl Kind {
             Self::Bytes(min, max) => format!("a size such as 64MB, from {min} to {max} bytes"),
             Self::Duration => "milliseconds, or a time such as 30s or 5min".into(),
             Self::Text => "text".into(),
-            Self::Choice(choices) => {
-                choices.iter().map(|choice| first_spelling(choice)).collect::<Vec<_>>().join(" or ")
-            }
+            Self::Choice(_) => self.choices().unwrap_or_default().join(" or "),
         }
+    }
+
+    /// The words of a choice, each in its first spelling.
+    pub fn choices(&self) -> Option<Vec<&'static str>> {
+        let Self::Choice(choices) = *self else { return None };
+        Some(choices.iter().copied().map(first_spelling).collect())
     }
 
     /// The type as Drill's `sys.options` names it.
@@ -82,6 +86,16 @@ impl Kind {
             Self::Integer(..) | Self::Bytes(..) | Self::Duration => "BIGINT",
             Self::Float(_) => "FLOAT",
             Self::Text | Self::Choice(_) => "VARCHAR",
+        }
+    }
+}
+
+impl Scope {
+    /// As Drill's `sys.options` names it.
+    pub fn drill_name(self) -> &'static str {
+        match self {
+            Self::All => "ALL",
+            Self::Fixed => "BOOT",
         }
     }
 }
@@ -140,6 +154,10 @@ impl Definition {
             (Value::Float(number), _) => number.to_string(),
             (Value::Text(text), _) => text.clone(),
         }
+    }
+
+    pub fn is_default(&self, value: &Value) -> bool {
+        self.parse(self.default).is_ok_and(|default| default == *value)
     }
 
     /// Fails for an option that can only be shown.

@@ -76,6 +76,13 @@ impl Options {
         DEFINITIONS.iter().zip(self.0.iter())
     }
 
+    /// In the order in which they are listed to users.
+    pub fn by_name(&self) -> Vec<(&'static Definition, &Value)> {
+        let mut all: Vec<_> = self.iter().collect();
+        all.sort_by_cached_key(|(option, _)| option.name.to_ascii_lowercase());
+        all
+    }
+
     /// An option's value as `SHOW` prints it.
     pub fn show(&self, definition: &Definition) -> String {
         let found = self.iter().find(|(def, _)| def.name == definition.name);

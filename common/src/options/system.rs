@@ -1,6 +1,7 @@
 //! What `ALTER SYSTEM` has set, kept in the data directory.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
@@ -18,8 +19,7 @@ impl Document for Stored {
     const VERSION: u32 = 1;
 }
 
-/// The system level. It is read for each statement, so a change made by another process on the
-/// same data directory applies at once.
+/// The system level, which all processes on one data directory share.
 #[derive(Debug)]
 pub struct SystemOptions {
     state: StateDir,
@@ -28,6 +28,11 @@ pub struct SystemOptions {
 impl SystemOptions {
     pub fn new(state: StateDir) -> Self {
         Self { state }
+    }
+
+    /// The file that holds them, once any has been set.
+    pub fn path(&self) -> PathBuf {
+        self.state.path().join(FILE)
     }
 
     /// Names that this build does not know belong to a newer one, and are left alone.

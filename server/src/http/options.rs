@@ -3,7 +3,7 @@
 use axum::extract::rejection::FormRejection;
 use axum::extract::{Path, State};
 use axum::{Extension, Form, Json};
-use kiri_common::options::{self, Definition, Kind, Scope};
+use kiri_common::options::{self, Definition, Kind};
 use kiri_common::{Options, Result};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -19,23 +19,19 @@ fn entry(option: &Definition, value: &options::Value, is_set: bool) -> Value {
         options::Value::Float(number) => ("DOUBLE", json!(number)),
         options::Value::Text(text) => ("STRING", json!(text)),
     };
-    let is_default = option.parse(option.default).is_ok_and(|default| default == *value);
     let mut entry = json!({
         "name": option.name,
         "value": typed,
         "defaultValue": option.default,
-        "accessibleScopes": if option.scope == Scope::All { "ALL" } else { "BOOT" },
+        "accessibleScopes": option.scope.drill_name(),
         "kind": kind,
         "optionScope": if is_set { "SYSTEM" } else { "BOOT" },
-        "text": if is_default { option.default.to_owned() } else { option.show(value) },
+        "text": if option.is_default(value) { option.default.to_owned() } else { option.show(value) },
         "description": option.help,
     });
     match option.kind {
         Kind::Bool => entry["choices"] = json!(["true", "false"]),
-        Kind::Choice(choices) => {
-            entry["choices"] =
-                choices.iter().filter_map(|choice| choice.split('|').next()).collect();
-        }
+        Kind::Choice(_) => entry["choices"] = json!(option.kind.choices()),
         _ => {}
     }
     entry
@@ -44,9 +40,9 @@ fn entry(option: &Definition, value: &options::Value, is_set: bool) -> Value {
 pub(super) async fn list(State(site): Shared) -> Answer<Json<Value>> {
     let system = site.engine.system_options()?;
     let options = Options::default().with(&system);
-    let mut all: Vec<_> = options.iter().collect();
+    let mut all = options.by_name();
     // Kiri's own come before PostgreSQL's, which have no dot.
-    all.sort_by_key(|(option, _)| (!option.name.contains('.'), option.name.to_ascii_lowercase()));
+    all.sort_by_key(|(option, _)| !option.name.contains('.'));
     let entries = all.iter().map(|(one, value)| entry(one, value, system.contains_key(one.name)));
     Ok(Json(entries.collect()))
 }

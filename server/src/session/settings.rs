@@ -62,8 +62,7 @@ pub(super) fn show(name: Option<&str>, options: &Options) -> Result<RecordBatch>
         let option = options::find(name)?;
         return rows([(option.name, texts([options.show(option)]))]);
     }
-    let mut all: Vec<_> = options.iter().collect();
-    all.sort_by_key(|(option, _)| option.name.to_ascii_lowercase());
+    let all = options.by_name();
     rows([
         ("name", texts(all.iter().map(|(option, _)| option.name))),
         ("setting", texts(all.iter().map(|(option, value)| option.show(value)))),

@@ -34,8 +34,8 @@ fn version(file: &Metadata) -> Version {
 impl System {
     /// A data directory that cannot be read stops the start, not each statement.
     pub fn open(state: StateDir) -> Result<Self> {
-        let path = state.path().join("options.json");
-        let system = Self { store: SystemOptions::new(state), path, loaded: Mutex::default() };
+        let store = SystemOptions::new(state);
+        let system = Self { path: store.path(), store, loaded: Mutex::default() };
         system.current()?;
         Ok(system)
     }

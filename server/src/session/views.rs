@@ -295,13 +295,7 @@ fn bare(value: &Value) -> String {
 }
 
 fn choices(option: &Definition) -> Option<Vec<String>> {
-    let Kind::Choice(choices) = option.kind else { return None };
-    Some(
-        choices
-            .iter()
-            .filter_map(|spellings| Some(spellings.split('|').next()?.to_owned()))
-            .collect(),
-    )
+    Some(option.kind.choices()?.into_iter().map(String::from).collect())
 }
 
 fn vartype(option: &Definition) -> &'static str {
