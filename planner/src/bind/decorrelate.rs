@@ -12,14 +12,14 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{Column, DFSchema, ExprSchema};
 use datafusion::logical_expr::expr::{Exists, InSubquery};
 use datafusion::logical_expr::utils::{split_conjunction, split_conjunction_owned};
-use datafusion::logical_expr::{Aggregate, BinaryExpr, Expr, JoinType, LogicalPlan, Operator, lit};
+use datafusion::logical_expr::{BinaryExpr, Expr, JoinType, LogicalPlan, Operator, lit};
 use kiri_common::{Error, Result};
 
 use super::domain::{Domain, Keyed};
-use super::from::join;
 use super::operator::balanced;
-use super::subquery::{filter, has_subquery, subquery};
-use super::{Binder, extend, projection, refuse};
+use super::plan::{aggregate, columns_of, extend, filter, join, owned, projection};
+use super::subquery::{has_subquery, subquery};
+use super::{Binder, refuse};
 
 /// The input of an operator, as subqueries are joined to it.
 struct Input {
@@ -34,14 +34,6 @@ impl Input {
     fn new(plan: LogicalPlan) -> Self {
         Self { bare: plan.clone(), plan, joined: Vec::new() }
     }
-}
-
-pub(super) fn owned(plan: Arc<LogicalPlan>) -> LogicalPlan {
-    Arc::unwrap_or_clone(plan)
-}
-
-pub(super) fn columns_of(plan: &LogicalPlan) -> Vec<Expr> {
-    plan.schema().columns().into_iter().map(Expr::Column).collect()
 }
 
 pub(super) fn outer_columns(plan: &LogicalPlan) -> impl Iterator<Item = Column> {
@@ -243,14 +235,6 @@ impl Binder<'_> {
         };
         values.into_iter().map(rename).unzip()
     }
-}
-
-pub(super) fn aggregate(
-    plan: LogicalPlan,
-    keys: Vec<Expr>,
-    calls: Vec<Expr>,
-) -> Result<LogicalPlan> {
-    Ok(LogicalPlan::Aggregate(Aggregate::try_new(Arc::new(plan), keys, calls)?))
 }
 
 /// `expr`, with the list of outer columns that a subquery has since its own were joined to it.

@@ -15,12 +15,12 @@ use kiri_common::{Error, Result};
 use kiri_exec::types::{self, TEXT};
 use kiri_exec::{Builtin, Function, Settings};
 
-use super::decorrelate::{aggregate, columns_of, outer_columns, owned};
-use super::from::join;
+use super::decorrelate::outer_columns;
 use super::operator::not_distinct;
-use super::query::{expose_order, is_volatile};
-use super::subquery::filter;
-use super::{Binder, projection, refuse};
+use super::plan::{
+    aggregate, columns_of, expose_order, filter, is_volatile, join, owned, projection,
+};
+use super::{Binder, refuse};
 use crate::provider;
 
 /// The outer columns that a subquery uses, and the plan that has their values.

@@ -1,11 +1,9 @@
 //! FROM: tables, subqueries, and the joins between them.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use datafusion::common::{JoinConstraint as Constraint, NullEquality};
 use datafusion::logical_expr::utils::split_conjunction_owned;
-use datafusion::logical_expr::{Expr, Join, JoinType, LogicalPlan, LogicalPlanBuilder, Operator};
+use datafusion::logical_expr::{Expr, JoinType, LogicalPlanBuilder, Operator};
 use datafusion::sql::sqlparser::ast::{
     self, Ident, JoinConstraint, JoinOperator, TableFactor, TableWithJoins,
 };
@@ -14,8 +12,9 @@ use kiri_common::{Error, Result, SqlState, same_name};
 use super::decorrelate::from_outside;
 use super::from_function::{lateral_function, row_source};
 use super::operator::balanced;
+use super::plan::{filter, join};
 use super::scope::{Clause, Frame, Reach, Scope, ScopeColumn};
-use super::subquery::{filter, has_subquery};
+use super::subquery::has_subquery;
 use super::table::name_parts;
 use super::text_columns::Mentions;
 use super::{Binder, Relation, refuse, syntax_error};
@@ -43,25 +42,6 @@ fn name_of(factor: &TableFactor) -> Option<String> {
         }
         _ => None,
     }
-}
-
-pub(super) fn join(
-    left: LogicalPlan,
-    right: LogicalPlan,
-    join_type: JoinType,
-    condition: Option<Expr>,
-) -> Result<LogicalPlan> {
-    let join = Join::try_new(
-        Arc::new(left),
-        Arc::new(right),
-        Vec::new(),
-        condition,
-        join_type,
-        Constraint::On,
-        NullEquality::NullEqualsNothing,
-        false,
-    )?;
-    Ok(LogicalPlan::Join(join))
 }
 
 pub(super) fn beside(mut left: Scope, right: Scope) -> Result<Scope> {

@@ -6,10 +6,11 @@ use datafusion::sql::sqlparser::ast::{self, FunctionArg, FunctionArgExpr, Ident,
 use kiri_common::Result;
 
 use super::from::{alias_of, apply_alias};
+use super::plan::extend;
 use super::scope::{Clause, Frame, ScopeColumn};
 use super::subquery::has_subquery;
 use super::table::name_parts;
-use super::{Binder, Relation, Typed, extend, refuse, set_functions, syntax_error};
+use super::{Binder, Relation, Typed, refuse, set_functions, syntax_error};
 use crate::syntax::folded;
 
 /// A call of a function that returns rows.

@@ -1,16 +1,15 @@
 //! GROUP BY.
 
-use std::sync::Arc;
-
 use arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
-use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan};
+use datafusion::logical_expr::{Expr, GroupingSet, LogicalPlan};
 use kiri_common::{Error, Result, SqlState};
 use kiri_exec::types::Family;
 
+use super::plan::{aggregate, extend};
 use super::scope::Frame;
 use super::subquery::has_subquery;
-use super::{Binder, Typed, extend};
+use super::{Binder, Typed};
 
 /// The keys of GROUP BY, and with ROLLUP and its kin, the sets of them to group by.
 #[derive(Default)]
@@ -129,7 +128,7 @@ impl Binder<'_> {
                     .alias(self.fresh_name("count")),
             );
         }
-        Ok(LogicalPlan::Aggregate(Aggregate::try_new(Arc::new(input), keys, aggregates)?))
+        aggregate(input, keys, aggregates)
     }
 
     /// Moves the arguments of `call` that hold subqueries into `computed`, since only a

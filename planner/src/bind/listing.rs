@@ -5,8 +5,8 @@ use datafusion::sql::sqlparser::ast::TableFactor;
 use kiri_common::Result;
 use kiri_exec::types::full_type_name;
 
+use super::plan::filter;
 use super::scope::{Clause, Frame};
-use super::subquery::filter;
 use super::{Binder, Bound, Relation, Typed};
 use crate::catalog::{self, texts};
 use crate::syntax::{Listing, RowFilter};

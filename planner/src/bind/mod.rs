@@ -31,6 +31,7 @@ mod object;
 mod operator;
 mod ordered_set;
 mod pg_catalog;
+mod plan;
 mod query;
 mod scope;
 mod select;
@@ -53,12 +54,13 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
+use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::sql::sqlparser::ast;
 use kiri_common::{Error, Result, SqlState, options};
 use kiri_exec::pg_type::Alias;
 use kiri_exec::{Builtin, Function, Settings, types};
 
+use self::plan::projection;
 use self::query::CommonTable;
 use self::scope::{Frame, Scope, ScopeColumn};
 pub use self::sort_key::declared_layout;
@@ -327,16 +329,6 @@ impl<'a> Binder<'a> {
     fn frame(&mut self) -> Result<&mut Frame> {
         self.frames.last_mut().ok_or_else(|| Error::internal("an expression outside any query"))
     }
-}
-
-fn projection(plan: LogicalPlan, exprs: Vec<Expr>) -> Result<LogicalPlan> {
-    Ok(LogicalPlan::Projection(Projection::try_new(exprs, Arc::new(plan))?))
-}
-
-/// `plan` with more columns.
-fn extend(plan: LogicalPlan, more: impl IntoIterator<Item = Expr>) -> Result<LogicalPlan> {
-    let exprs: Vec<_> = plan.schema().columns().into_iter().map(Expr::Column).chain(more).collect();
-    if exprs.len() == plan.schema().fields().len() { Ok(plan) } else { projection(plan, exprs) }
 }
 
 fn syntax_error(message: impl Into<String>) -> Error {

@@ -5,9 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::ScalarValue;
-use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::cte_worktable::CteWorkTable;
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Sort, SortExpr};
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::sqlparser::ast::{
     self, Ident, LimitClause, OrderByKind, SetExpr, SetOperator, SetQuantifier,
 };
@@ -15,9 +14,10 @@ use datafusion::sql::sqlparser::tokenizer::Span;
 use kiri_common::{Error, Result, SqlState};
 use kiri_exec::types::{common_type, type_name};
 
+use super::plan::{is_volatile, projection, sort};
 use super::scope::{Clause, Frame, Scope};
 use super::select::named_output;
-use super::{Binder, Relation, Typed, projection, refuse, syntax_error};
+use super::{Binder, Relation, Typed, refuse, syntax_error};
 use crate::syntax::folded;
 
 /// A table of a WITH clause. It is bound anew at each use, with names of its own.
@@ -48,54 +48,6 @@ pub(super) fn ordinal(key: &ast::Expr) -> Option<(usize, Span)> {
     let ast::Expr::Value(literal) = key else { return None };
     let ast::Value::Number(digits, _) = &literal.value else { return None };
     Some((digits.parse().ok()?, literal.span))
-}
-
-pub(super) fn sort(plan: LogicalPlan, keys: Vec<SortExpr>) -> LogicalPlan {
-    if keys.is_empty() {
-        plan
-    } else {
-        LogicalPlan::Sort(Sort { expr: keys, input: Arc::new(plan), fetch: None })
-    }
-}
-
-/// The order of the rows of `plan`, if ORDER BY gave them one, and `plan` with the columns for it.
-/// The optimizer drops a sort below anything that does not ask for that order.
-pub(super) fn expose_order(plan: LogicalPlan) -> Result<(LogicalPlan, Vec<SortExpr>)> {
-    let input = match &plan {
-        LogicalPlan::Sort(node) => return Ok((plan.clone(), node.expr.clone())),
-        LogicalPlan::Projection(node) => &node.input,
-        LogicalPlan::Filter(node) => &node.input,
-        LogicalPlan::Limit(node) => &node.input,
-        _ => return Ok((plan, Vec::new())),
-    };
-    let (input, order) = expose_order(input.as_ref().clone())?;
-    let plan = match plan {
-        plan if order.is_empty() => plan,
-        LogicalPlan::Projection(mut node) => {
-            for used in order.iter().flat_map(|key| key.expr.column_refs()) {
-                let column = Expr::Column(used.clone());
-                if !node.expr.contains(&column) {
-                    node.expr.push(column);
-                }
-            }
-            projection(input, node.expr)?
-        }
-        plan => plan.with_new_exprs(plan.expressions(), vec![input])?,
-    };
-    Ok((plan, order))
-}
-
-pub(super) fn is_volatile(plan: &LogicalPlan) -> Result<bool> {
-    let found = plan.apply_with_subqueries(|node| {
-        node.apply_expressions(|expr| {
-            Ok(if expr.is_volatile() {
-                TreeNodeRecursion::Stop
-            } else {
-                TreeNodeRecursion::Continue
-            })
-        })
-    })?;
-    Ok(found == TreeNodeRecursion::Stop)
 }
 
 impl Binder<'_> {

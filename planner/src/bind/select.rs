@@ -8,9 +8,9 @@ use kiri_common::{Error, Result, SqlState};
 
 use super::group::Grouping;
 use super::label::label;
-use super::query::{expose_order, ordinal, sort};
+use super::plan::{expose_order, filter, projection, sort};
+use super::query::ordinal;
 use super::scope::{Clause, Frame, Scope, ScopeColumn, ambiguous, matching};
-use super::subquery::filter;
 use super::table::name_parts;
 use super::text_columns::Mentions;
 use super::unnest::add_expansions;
@@ -120,10 +120,7 @@ impl Binder<'_> {
         plan = sort(plan, keys);
         columns.truncate(clauses.width);
         if plan.schema().fields().len() > clauses.width {
-            plan = super::projection(
-                plan,
-                columns.iter().map(|column| column.expr.clone()).collect(),
-            )?;
+            plan = projection(plan, columns.iter().map(|column| column.expr.clone()).collect())?;
         }
         Ok(Relation::new(plan, clauses.outputs.into_iter().map(|(name, _)| name).zip(columns)))
     }

@@ -7,7 +7,8 @@ use datafusion::logical_expr::{Expr, Join, JoinType, LogicalPlan, Union};
 use datafusion::sql::sqlparser::ast::{SetExpr, SetOperator, SetQuantifier};
 use kiri_common::{Error, Result};
 
-use super::{Binder, Relation, Typed, projection, refuse, syntax_error};
+use super::plan::projection;
+use super::{Binder, Relation, Typed, refuse, syntax_error};
 
 impl Binder<'_> {
     pub(super) fn set_operation(&mut self, body: &SetExpr, as_columns: bool) -> Result<Relation> {

@@ -10,8 +10,8 @@ use kiri_exec::Term;
 use kiri_exec::types::Family;
 use kiri_layout::{MAX_INTERLEAVED, MAX_PREDICATES, predicate_of};
 
+use super::plan::filter;
 use super::scope::{Clause, Frame};
-use super::subquery::filter;
 use super::write::column_positions;
 use super::{Binder, Relation};
 use crate::syntax::{self, located};

@@ -10,16 +10,16 @@ use datafusion::common::{Column, Spans};
 use datafusion::functions_aggregate::count::count;
 use datafusion::functions_aggregate::first_last::first_value;
 use datafusion::logical_expr::expr::{AggregateFunction, Exists, InSubquery};
-use datafusion::logical_expr::{Aggregate, Expr, Filter, LogicalPlan, Operator, Subquery};
+use datafusion::logical_expr::{Expr, LogicalPlan, Operator, Subquery};
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator, UnaryOperator};
 use kiri_common::{Error, Result};
 use kiri_exec::{Function, stock};
 
 use super::object::shared_alias;
 use super::operator::{balanced, chain};
-use super::query::expose_order;
+use super::plan::{aggregate, expose_order, filter, projection};
 use super::scope::as_outer;
-use super::{Binder, Relation, Typed, projection, syntax_error};
+use super::{Binder, Relation, Typed, syntax_error};
 
 pub(super) fn subquery(plan: LogicalPlan) -> Subquery {
     Subquery {
@@ -64,10 +64,6 @@ fn is_one_row(plan: &LogicalPlan) -> bool {
     }
 }
 
-pub(super) fn filter(plan: LogicalPlan, condition: Expr) -> Result<LogicalPlan> {
-    Ok(LogicalPlan::Filter(Filter::try_new(condition, Arc::new(plan))?))
-}
-
 impl Binder<'_> {
     /// A subquery and its `width` values.
     fn subquery_values(
@@ -109,8 +105,7 @@ impl Binder<'_> {
         let ((counted, rows), (name, first)) =
             (self.count_rows(), self.fresh_column("first", data_type.clone()));
         let aggregates = vec![counted, first_value(value.expr, Vec::new()).alias(name)];
-        let plan =
-            LogicalPlan::Aggregate(Aggregate::try_new(Arc::new(plan), Vec::new(), aggregates)?);
+        let plan = aggregate(plan, Vec::new(), aggregates)?;
         let pair =
             kiri_exec::types::struct_of([("count", DataType::Int64), ("value", data_type.clone())]);
         let counted = self.builtin(Function::Counted, [rows, first], pair);
@@ -134,7 +129,7 @@ impl Binder<'_> {
             None,
         );
         let calls = vec![Expr::AggregateFunction(call).alias(name)];
-        let plan = LogicalPlan::Aggregate(Aggregate::try_new(Arc::new(plan), Vec::new(), calls)?);
+        let plan = aggregate(plan, Vec::new(), calls)?;
         let items = Typed::new(items.expr, plan.schema().field(0).data_type().clone());
         let empty = self.convert(Typed::text("{}"), &items.data_type)?;
         let value = self.function("coalesce", vec![items, empty])?;
@@ -150,8 +145,7 @@ impl Binder<'_> {
         let plan =
             datafusion::logical_expr::LogicalPlanBuilder::new(plan).limit(0, Some(1))?.build()?;
         let (counted, rows) = self.count_rows();
-        let plan =
-            LogicalPlan::Aggregate(Aggregate::try_new(Arc::new(plan), Vec::new(), vec![counted])?);
+        let plan = aggregate(plan, Vec::new(), vec![counted])?;
         Ok(Expr::ScalarSubquery(self.only(plan, rows.expr)?).gt(Typed::literal(0i64).expr))
     }
 

@@ -16,8 +16,9 @@ use kiri_common::{Error, Result, SqlState};
 use kiri_connectors::{FileScan, ScanColumn, Table, TableRef, View, Workspace};
 use kiri_exec::types::TEXT;
 
+use super::plan::projection;
 use super::scope::{Clause, Frame, Reach, Scope};
-use super::{Binder, Relation, Typed, projection, syntax_error};
+use super::{Binder, Relation, Typed, syntax_error};
 use crate::catalog::{self, Schema};
 use crate::pg_catalog::CatalogSchema;
 use crate::syntax::{Statement, folded, located, parse};

@@ -14,8 +14,9 @@ use kiri_exec::types::{self, Base, Family, array_parts};
 use kiri_exec::{Function, cast_scalar};
 
 use super::call::no_function;
+use super::plan::extend;
 use super::scope::Clause;
-use super::{Binder, Relation, Typed, extend};
+use super::{Binder, Relation, Typed};
 
 /// An array in the select list whose items become rows.
 pub(super) struct Expansion {

@@ -15,9 +15,9 @@ use kiri_exec::stock;
 use kiri_exec::types::{Family, TIMESTAMP, decimal_for, digits};
 
 use super::call::{Call, fields_of, no_function};
+use super::plan::{extend, filter, projection};
 use super::scope::Clause;
-use super::subquery::filter;
-use super::{Binder, Typed, aggregate, extend, projection, refuse};
+use super::{Binder, Typed, aggregate, refuse};
 use crate::Parameters;
 use crate::syntax::folded;
 

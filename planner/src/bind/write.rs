@@ -13,9 +13,10 @@ use kiri_exec::Function;
 use kiri_exec::pg_type::Alias;
 use kiri_exec::types::{Family, type_name};
 
-use super::from::{beside, join, one_row};
+use super::from::{beside, one_row};
+use super::plan::{filter, join};
 use super::scope::{Clause, Frame, Scope};
-use super::subquery::{filter, has_subquery};
+use super::subquery::has_subquery;
 use super::text_columns::Mentions;
 use super::{Binder, Bound, Relation, Typed, refuse, sql_type, syntax_error};
 use crate::syntax::{ColumnDefinition, Delete, Insert, folded, located, parse_expression};
