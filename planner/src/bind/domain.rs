@@ -17,9 +17,8 @@ use kiri_exec::{Builtin, Function, Settings};
 
 use super::decorrelate::outer_columns;
 use super::operator::not_distinct;
-use super::plan::{
-    aggregate, columns_of, expose_order, filter, is_volatile, join, owned, projection,
-};
+use super::order::expose_order;
+use super::plan::{aggregate, columns_of, filter, is_volatile, join, owned, projection};
 use super::{Binder, refuse};
 use crate::provider;
 

@@ -1,15 +1,21 @@
 //! GROUP BY.
 
+use std::collections::BTreeSet;
+
 use arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, GroupingSet, LogicalPlan};
+use datafusion::sql::sqlparser::ast::{self, GroupByExpr};
 use kiri_common::{Error, Result, SqlState};
 use kiri_exec::types::Family;
 
+use super::order::named_output;
 use super::plan::{aggregate, extend};
 use super::scope::Frame;
 use super::subquery::has_subquery;
 use super::{Binder, Typed};
+
+const MAX_GROUPING_SETS: usize = 4096;
 
 /// The keys of GROUP BY, and with ROLLUP and its kin, the sets of them to group by.
 #[derive(Default)]
@@ -43,7 +49,88 @@ fn check_grouped(expr: &Expr, input: &LogicalPlan, keys: &[Expr], frame: &Frame)
     ))
 }
 
+/// Every union of one of `sets` with one of `choices`.
+fn product(sets: &[Vec<usize>], choices: &[Vec<usize>]) -> Vec<Vec<usize>> {
+    let union = |set: &Vec<usize>, choice: &Vec<usize>| {
+        set.iter().chain(choice).copied().collect::<BTreeSet<_>>().into_iter().collect()
+    };
+    sets.iter().flat_map(|set| choices.iter().map(move |choice| union(set, choice))).collect()
+}
+
 impl Binder<'_> {
+    pub(super) fn grouping(
+        &mut self,
+        group_by: &GroupByExpr,
+        outputs: &[(String, Typed)],
+    ) -> Result<Option<Grouping>> {
+        let items = match group_by {
+            GroupByExpr::Expressions(items, modifiers) if modifiers.is_empty() => items,
+            other => return Err(Error::unsupported(other)),
+        };
+        let (mut grouping, mut sets) = (Grouping::default(), vec![Vec::new()]);
+        for item in items {
+            let mut lists = |lists: &[Vec<ast::Expr>]| {
+                let mut list = |list: &Vec<ast::Expr>| {
+                    list.iter()
+                        .map(|key| self.group_key(key, outputs, &mut grouping.keys))
+                        .collect::<Result<Vec<_>>>()
+                };
+                lists.iter().map(&mut list).collect::<Result<Vec<_>>>()
+            };
+            let choices: Vec<Vec<usize>> = match item {
+                ast::Expr::GroupingSets(given) => lists(given)?,
+                ast::Expr::Rollup(given) => lists(given).map(|parts| {
+                    (0..=parts.len()).rev().map(|length| parts[..length].concat()).collect()
+                })?,
+                ast::Expr::Cube(given) if given.len() <= 12 => {
+                    lists(given)?.iter().fold(vec![Vec::new()], |sets, part| {
+                        product(&sets, &[part.clone(), Vec::new()])
+                    })
+                }
+                ast::Expr::Tuple(keys) => lists(std::slice::from_ref(keys))?,
+                key => lists(&[vec![key.clone()]])?,
+            };
+            if sets.len() * choices.len() > MAX_GROUPING_SETS {
+                return Err(Error::new(
+                    SqlState::STATEMENT_TOO_COMPLEX,
+                    format!("too many grouping sets present (maximum {MAX_GROUPING_SETS})"),
+                ));
+            }
+            sets = product(&sets, &choices);
+        }
+        grouping.sets = (sets.len() > 1).then_some(sets);
+        Ok((!items.is_empty()).then_some(grouping))
+    }
+
+    /// The position of a key among `keys`. A name means an input column before it means an output.
+    fn group_key(
+        &mut self,
+        sql: &ast::Expr,
+        outputs: &[(String, Typed)],
+        keys: &mut Vec<Typed>,
+    ) -> Result<usize> {
+        let frame = self.frame()?;
+        let is_input = matches!(sql, ast::Expr::Identifier(name) if !matches!(frame.scope.position(None, name), Ok(None)));
+        let key = match named_output(sql, if is_input { &[] } else { outputs }, "GROUP BY")? {
+            Some(position) => outputs[position].1.clone(),
+            None => self.expr(sql)?,
+        };
+        let (key, scope) = (self.settle(key)?, &self.frame()?.scope);
+        let is_given = |used: &&datafusion::common::Column| {
+            scope.columns.iter().any(|column| column.value.expr.try_as_col() == Some(used))
+        };
+        if !key.expr.column_refs().iter().all(is_given) {
+            return Err(Error::new(
+                SqlState::GROUPING_ERROR,
+                "aggregate, window and set-returning functions are not allowed in GROUP BY",
+            ));
+        }
+        Ok(keys.iter().position(|known| *known == key).unwrap_or_else(|| {
+            keys.push(key);
+            keys.len() - 1
+        }))
+    }
+
     /// Adds the grouping operator, and rewrites `uses`, which are over its input, to be over it.
     pub(super) fn group<'u>(
         &mut self,

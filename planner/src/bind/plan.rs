@@ -70,33 +70,6 @@ pub(super) fn sort(plan: LogicalPlan, keys: Vec<SortExpr>) -> LogicalPlan {
     }
 }
 
-/// The order of the rows of `plan`, if ORDER BY gave them one, and `plan` with the columns for it.
-/// The optimizer drops a sort below anything that does not ask for that order.
-pub(super) fn expose_order(plan: LogicalPlan) -> Result<(LogicalPlan, Vec<SortExpr>)> {
-    let input = match &plan {
-        LogicalPlan::Sort(node) => return Ok((plan.clone(), node.expr.clone())),
-        LogicalPlan::Projection(node) => &node.input,
-        LogicalPlan::Filter(node) => &node.input,
-        LogicalPlan::Limit(node) => &node.input,
-        _ => return Ok((plan, Vec::new())),
-    };
-    let (input, order) = expose_order(input.as_ref().clone())?;
-    let plan = match plan {
-        plan if order.is_empty() => plan,
-        LogicalPlan::Projection(mut node) => {
-            for used in order.iter().flat_map(|key| key.expr.column_refs()) {
-                let column = Expr::Column(used.clone());
-                if !node.expr.contains(&column) {
-                    node.expr.push(column);
-                }
-            }
-            projection(input, node.expr)?
-        }
-        plan => plan.with_new_exprs(plan.expressions(), vec![input])?,
-    };
-    Ok((plan, order))
-}
-
 pub(super) fn is_volatile(plan: &LogicalPlan) -> Result<bool> {
     let found = plan.apply_with_subqueries(|node| {
         node.apply_expressions(|expr| {

@@ -1,23 +1,19 @@
 //! One SELECT: its clauses, and the order in which they become operators.
 
-use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr};
-use datafusion::sql::sqlparser::ast::{
-    self, GroupByExpr, SelectItem, SelectItemQualifiedWildcardKind,
-};
+use datafusion::logical_expr::Expr;
+use datafusion::sql::sqlparser::ast::{self, SelectItem, SelectItemQualifiedWildcardKind};
 use kiri_common::{Error, Result, SqlState};
 
 use super::group::Grouping;
 use super::label::label;
-use super::plan::{expose_order, filter, projection, sort};
-use super::query::ordinal;
-use super::scope::{Clause, Frame, Scope, ScopeColumn, ambiguous, matching};
+use super::order::{keep_input_order, named_output, order_keys};
+use super::plan::{filter, projection, sort};
+use super::scope::{Clause, Frame, Scope, ScopeColumn};
 use super::table::name_parts;
 use super::text_columns::Mentions;
 use super::unnest::add_expansions;
 use super::{Binder, Relation, Typed, refuse, syntax_error};
 use crate::syntax::{folded, located};
-
-const MAX_GROUPING_SETS: usize = 4096;
 
 /// The expressions of a SELECT, bound but not yet placed.
 #[derive(Default)]
@@ -151,7 +147,7 @@ impl Binder<'_> {
                 self.in_clause(Clause::Having, |binder| binder.search_condition(sql, "HAVING"))?,
             );
         }
-        for key in super::query::order_keys(order_by)? {
+        for key in order_keys(order_by)? {
             let position = self.output_position(&key.expr, &mut clauses, "ORDER BY")?;
             clauses.order.push((position, key.options));
         }
@@ -250,98 +246,6 @@ impl Binder<'_> {
         }))
     }
 
-    fn grouping(
-        &mut self,
-        group_by: &GroupByExpr,
-        outputs: &[(String, Typed)],
-    ) -> Result<Option<Grouping>> {
-        let items = match group_by {
-            GroupByExpr::Expressions(items, modifiers) if modifiers.is_empty() => items,
-            other => return Err(Error::unsupported(other)),
-        };
-        let (mut grouping, mut sets) = (Grouping::default(), vec![Vec::new()]);
-        for item in items {
-            let mut lists = |lists: &[Vec<ast::Expr>]| {
-                let mut list = |list: &Vec<ast::Expr>| {
-                    list.iter()
-                        .map(|key| self.group_key(key, outputs, &mut grouping.keys))
-                        .collect::<Result<Vec<_>>>()
-                };
-                lists.iter().map(&mut list).collect::<Result<Vec<_>>>()
-            };
-            let choices: Vec<Vec<usize>> = match item {
-                ast::Expr::GroupingSets(given) => lists(given)?,
-                ast::Expr::Rollup(given) => lists(given).map(|parts| {
-                    (0..=parts.len()).rev().map(|length| parts[..length].concat()).collect()
-                })?,
-                ast::Expr::Cube(given) if given.len() <= 12 => {
-                    lists(given)?.iter().fold(vec![Vec::new()], |sets, part| {
-                        product(&sets, &[part.clone(), Vec::new()])
-                    })
-                }
-                ast::Expr::Tuple(keys) => lists(std::slice::from_ref(keys))?,
-                key => lists(&[vec![key.clone()]])?,
-            };
-            if sets.len() * choices.len() > MAX_GROUPING_SETS {
-                return Err(Error::new(
-                    SqlState::STATEMENT_TOO_COMPLEX,
-                    format!("too many grouping sets present (maximum {MAX_GROUPING_SETS})"),
-                ));
-            }
-            sets = product(&sets, &choices);
-        }
-        grouping.sets = (sets.len() > 1).then_some(sets);
-        Ok((!items.is_empty()).then_some(grouping))
-    }
-
-    /// The position of a key among `keys`. A name means an input column before it means an output.
-    fn group_key(
-        &mut self,
-        sql: &ast::Expr,
-        outputs: &[(String, Typed)],
-        keys: &mut Vec<Typed>,
-    ) -> Result<usize> {
-        let frame = self.frame()?;
-        let is_input = matches!(sql, ast::Expr::Identifier(name) if !matches!(frame.scope.position(None, name), Ok(None)));
-        let key = match named_output(sql, if is_input { &[] } else { outputs }, "GROUP BY")? {
-            Some(position) => outputs[position].1.clone(),
-            None => self.expr(sql)?,
-        };
-        let (key, scope) = (self.settle(key)?, &self.frame()?.scope);
-        let is_given = |used: &&datafusion::common::Column| {
-            scope.columns.iter().any(|column| column.value.expr.try_as_col() == Some(used))
-        };
-        if !key.expr.column_refs().iter().all(is_given) {
-            return Err(Error::new(
-                SqlState::GROUPING_ERROR,
-                "aggregate, window and set-returning functions are not allowed in GROUP BY",
-            ));
-        }
-        Ok(keys.iter().position(|known| *known == key).unwrap_or_else(|| {
-            keys.push(key);
-            keys.len() - 1
-        }))
-    }
-
-    pub(super) fn sort_expr(
-        &mut self,
-        value: Typed,
-        options: &ast::OrderByOptions,
-    ) -> Result<SortExpr> {
-        let ascending = options.asc != Some(false);
-        Ok(SortExpr::new(
-            self.sort_key(value)?.expr,
-            ascending,
-            options.nulls_first.unwrap_or(!ascending),
-        ))
-    }
-
-    pub(super) fn sort_keys(&mut self, keys: &[ast::OrderByExpr]) -> Result<Vec<SortExpr>> {
-        keys.iter()
-            .map(|key| self.expr(&key.expr).and_then(|value| self.sort_expr(value, &key.options)))
-            .collect()
-    }
-
     /// The select list and WHERE of a lateral subquery, computed beside the rows of `items`.
     pub(super) fn lateral_select(
         &mut self,
@@ -374,69 +278,4 @@ impl Binder<'_> {
         };
         self.with_columns(plan, outputs)
     }
-}
-
-/// Gives the order of a sorted subquery to those of `calls` that depend on one and name none.
-fn keep_input_order(plan: LogicalPlan, calls: &mut [(Expr, String)]) -> Result<LogicalPlan> {
-    let orders = calls.iter_mut().filter_map(|(call, _)| match call {
-        Expr::AggregateFunction(call)
-            if matches!(call.func.name(), "array_agg" | "string_agg") && !call.params.distinct =>
-        {
-            Some(&mut call.params.order_by)
-        }
-        Expr::WindowFunction(call)
-            if matches!(call.fun.name(), "row_number" | "lag" | "lead" | "ntile") =>
-        {
-            Some(&mut call.params.order_by)
-        }
-        _ => None,
-    });
-    let unordered: Vec<_> = orders.filter(|order| order.is_empty()).collect();
-    if unordered.is_empty() {
-        return Ok(plan);
-    }
-    let (plan, order) = expose_order(plan)?;
-    unordered.into_iter().for_each(|own| own.clone_from(&order));
-    Ok(plan)
-}
-
-/// Every union of one of `sets` with one of `choices`.
-fn product(sets: &[Vec<usize>], choices: &[Vec<usize>]) -> Vec<Vec<usize>> {
-    let union = |set: &Vec<usize>, choice: &Vec<usize>| {
-        set.iter()
-            .chain(choice)
-            .copied()
-            .collect::<std::collections::BTreeSet<_>>()
-            .into_iter()
-            .collect()
-    };
-    sets.iter().flat_map(|set| choices.iter().map(move |choice| union(set, choice))).collect()
-}
-
-/// The output that `key` names by its position or its name, if it does.
-pub(super) fn named_output(
-    key: &ast::Expr,
-    outputs: &[(String, Typed)],
-    what: &str,
-) -> Result<Option<usize>> {
-    if let ast::Expr::Identifier(name) = key {
-        let found = matching(name, outputs.iter().enumerate(), |(_, (own, _))| own);
-        return match found.split_first() {
-            Some(((_, first), rest)) if rest.iter().any(|(_, other)| other.1 != first.1) => {
-                Err(ambiguous(name))
-            }
-            found => Ok(found.map(|((position, _), _)| *position)),
-        };
-    }
-    let Some((number, span)) = ordinal(key) else { return Ok(None) };
-    let error = || {
-        located(
-            Error::new(
-                SqlState::INVALID_COLUMN_REFERENCE,
-                format!("{what} position {number} is not in select list"),
-            ),
-            span,
-        )
-    };
-    number.checked_sub(1).filter(|position| *position < outputs.len()).map(Some).ok_or_else(error)
 }

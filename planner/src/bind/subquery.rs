@@ -17,7 +17,8 @@ use kiri_exec::{Function, stock};
 
 use super::object::shared_alias;
 use super::operator::{balanced, chain};
-use super::plan::{aggregate, expose_order, filter, projection};
+use super::order::expose_order;
+use super::plan::{aggregate, filter, projection};
 use super::scope::as_outer;
 use super::{Binder, Relation, Typed, syntax_error};
 
