@@ -172,6 +172,29 @@ impl Alias {
     }
 }
 
+/// What holds the values of the type that `pg_type` calls `name`.
+pub fn held_as(name: &str) -> Option<DataType> {
+    Some(match name {
+        "text" | "bpchar" => types::TEXT,
+        "bool" => DataType::Boolean,
+        "int2" => DataType::Int16,
+        "int4" => DataType::Int32,
+        "int8" => DataType::Int64,
+        "float4" => DataType::Float32,
+        "float8" => DataType::Float64,
+        "numeric" => types::NUMERIC,
+        "bytea" => types::BYTES,
+        "date" => DataType::Date32,
+        "time" => types::TIME,
+        "timestamp" => types::TIMESTAMP,
+        "timestamptz" => types::timestamptz(),
+        "interval" => types::INTERVAL,
+        "int2vector" => types::array_of(DataType::Int16, types::Base::Zero),
+        "oidvector" => types::array_of(DataType::Int64, types::Base::Zero),
+        other => Alias::named(other)?.held_as(),
+    })
+}
+
 /// The OID of the type that clients are told.
 pub fn oid_of(data_type: &DataType, alias: Option<Alias>) -> u32 {
     if types::is_json(data_type) {

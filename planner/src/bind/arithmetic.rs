@@ -33,9 +33,8 @@ impl Binder<'_> {
         if left.data_type.is_temporal() || right.data_type.is_temporal() {
             return self.temporal_arithmetic(op, left, right)?.ok_or(error);
         }
-        let is_loose = |side: &Typed| side.is_open() || side.family() == Family::Text;
         let partner =
-            |side: &Typed| if is_loose(side) { DataType::Int64 } else { side.data_type.clone() };
+            |side: &Typed| if side.is_textual() { DataType::Int64 } else { side.data_type.clone() };
         let (for_left, for_right) = (partner(&right), partner(&left));
         if !for_left.is_numeric() || !for_right.is_numeric() {
             return Err(error);

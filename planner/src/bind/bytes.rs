@@ -26,9 +26,7 @@ impl Typed {
 
 impl Binder<'_> {
     pub(super) fn bytes_function(&mut self, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
-        let takes_bytes = |value: &Typed| {
-            value.is_open() || matches!(value.family(), Family::Bytes | Family::Text)
-        };
+        let takes_bytes = |value: &Typed| value.is_textual() || value.family() == Family::Bytes;
         Ok(Some(match (name, args) {
             ("convert_from", [bytes, encoding]) if takes_bytes(bytes) => {
                 let bytes = self.as_bytes(bytes.clone())?;

@@ -6,10 +6,7 @@ use std::sync::Arc;
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, Schema, TimeUnit};
 use datafusion::common::{DFSchema, ScalarValue};
-use datafusion::execution::context::ExecutionProps;
-use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::{Cast, Expr};
-use datafusion::physical_expr::create_physical_expr;
 use kiri_common::{Error, Result, SqlState};
 use kiri_exec::pg_type::Alias;
 use kiri_exec::types::{self, Family, NUMERIC, TEXT, common_type, digits, type_name};
@@ -17,7 +14,7 @@ use kiri_exec::{Function, cast, cast_scalar, numeric_literal};
 
 use super::object::shared_alias;
 use super::{Binder, Openness, Typed};
-use crate::Parameters;
+use crate::{Parameters, compile};
 
 /// Whether every value survives, so that the optimizer may move the cast to the other side of a
 /// comparison and prune on the bare column.
@@ -124,7 +121,7 @@ impl Binder<'_> {
         other: &DataType,
         comparing: bool,
     ) -> Result<Typed> {
-        if !value.is_open() && value.family() != Family::Text {
+        if !value.is_textual() {
             return Ok(value);
         }
         match (Family::of(other), value.is_open()) {
@@ -266,13 +263,7 @@ impl Binder<'_> {
             return Ok(literal.clone());
         }
         let not_constant = |_| Error::unsupported(format_args!("{what} that is not a constant"));
-        let expr = create_physical_expr(
-            &value.expr,
-            &DFSchema::empty(),
-            &ExecutionProps::new(),
-            &PhysicalPlanningContext::default(),
-        )
-        .map_err(not_constant)?;
+        let expr = compile(&value.expr, &DFSchema::empty()).map_err(not_constant)?;
         let one_row = RecordBatch::try_new_with_options(
             Arc::new(Schema::empty()),
             Vec::new(),

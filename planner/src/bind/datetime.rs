@@ -62,7 +62,6 @@ impl Binder<'_> {
         right: Typed,
     ) -> Result<Option<Typed>> {
         use Family as F;
-        let is_loose = |side: &Typed| side.is_open() || side.family() == F::Text;
         let scales = matches!(op, Function::Multiply | Function::Divide);
         let guess = |loose: &Typed, other: &Typed| match other.family() {
             _ if scales => DataType::Float64,
@@ -72,8 +71,8 @@ impl Binder<'_> {
             _ => other.data_type.clone(),
         };
         let (for_left, for_right) = (guess(&left, &right), guess(&right, &left));
-        let left = if is_loose(&left) { self.convert(left, &for_left)? } else { left };
-        let right = if is_loose(&right) { self.convert(right, &for_right)? } else { right };
+        let left = if left.is_textual() { self.convert(left, &for_left)? } else { left };
+        let right = if right.is_textual() { self.convert(right, &for_right)? } else { right };
         // The date, or else the interval, goes first where the order makes no difference.
         let rank = |side: &Typed| {
             [side.family().is_instant(), side.family() == F::Time, side.family() == F::Interval]
@@ -161,7 +160,6 @@ impl Binder<'_> {
         name: &str,
         args: &[Typed],
     ) -> Result<Option<Typed>> {
-        let is_text = |arg: &Typed| arg.is_open() || arg.family() == Family::Text;
         let parsed_type = || match name {
             "to_date" => DataType::Date32,
             "to_time" => TIME,
@@ -200,7 +198,7 @@ impl Binder<'_> {
                 ];
                 self.builtin(Function::DateTrunc, args, timestamptz())
             }
-            ("timezone", [zone, source]) if is_text(zone) => {
+            ("timezone", [zone, source]) if zone.is_textual() => {
                 let source = if source.is_open() {
                     self.convert(source.clone(), &timestamptz())?
                 } else {
@@ -244,7 +242,7 @@ impl Binder<'_> {
                 self.builtin(Function::MakeDate, parts, DataType::Date32)
             }
             ("date_add" | "date_sub", [start, step]) => {
-                let start = if is_text(start) {
+                let start = if start.is_textual() {
                     self.convert(start.clone(), &DataType::Date32)?
                 } else {
                     start.clone()
@@ -278,7 +276,7 @@ impl Binder<'_> {
                 self.convert(value.clone(), &parsed_type())?
             }
             ("to_date" | "to_time" | "to_timestamp", [value, pattern])
-                if is_text(value) || value.family() == Family::Integer =>
+                if value.is_textual() || value.family() == Family::Integer =>
             {
                 let text = self.convert(value.clone(), &TEXT)?;
                 self.by_pattern(Function::Parse, text, pattern, parsed_type())?

@@ -158,10 +158,7 @@ impl Binder<'_> {
     }
 
     fn math_function(&mut self, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
-        if !args
-            .iter()
-            .all(|arg| arg.is_open() || arg.family() == Family::Text || arg.family().is_number())
-        {
+        if !args.iter().all(|arg| arg.is_textual() || arg.family().is_number()) {
             return Ok(None);
         }
         let double = |binder: &mut Self, function, args: &[Typed]| {
@@ -273,7 +270,6 @@ impl Binder<'_> {
     }
 
     fn general_function(&mut self, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
-        let is_text = |arg: &Typed| arg.is_open() || arg.family() == Family::Text;
         Ok(Some(match (name, args) {
             ("coalesce", [_, ..]) => {
                 let mut values = self.unify(args.to_vec(), "COALESCE")?;
@@ -308,7 +304,7 @@ impl Binder<'_> {
                 let texts = args.iter().map(|arg| self.printed(arg)).collect::<Result<_>>()?;
                 self.stock(name, texts)?
             }
-            ("substring", [text, pattern]) if is_text(text) && is_text(pattern) => {
+            ("substring", [text, pattern]) if text.is_textual() && pattern.is_textual() => {
                 let pattern = self.settle(pattern.clone())?;
                 let args = [self.settle(text.clone())?, self.regex(pattern, None)];
                 self.builtin(Function::FirstMatch, args, TEXT)

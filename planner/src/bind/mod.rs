@@ -142,6 +142,11 @@ impl Typed {
         self.openness != Openness::Settled || self.data_type.is_null()
     }
 
+    /// Whether it is text, or may yet be.
+    fn is_textual(&self) -> bool {
+        self.is_open() || self.family() == types::Family::Text
+    }
+
     fn as_literal(&self) -> Option<&ScalarValue> {
         self.expr.as_literal()
     }

@@ -309,8 +309,7 @@ impl Binder<'_> {
                 *item = Typed::literal(constant);
             }
         }
-        let has_null =
-            values[1..].iter().any(|item| item.as_literal().is_some_and(ScalarValue::is_null));
+        let has_null = values[1..].iter().any(Typed::is_null);
         let mut values = values.into_iter().map(|value| value.expr);
         let value = values.next().ok_or_else(|| Error::internal("IN lost its operand"))?;
         let items: Vec<_> = values
@@ -376,7 +375,7 @@ impl Binder<'_> {
 
     /// Operands that must be text.
     fn texts(&mut self, [left, right]: [Typed; 2], symbol: &str) -> Result<[Typed; 2]> {
-        if [&left, &right].iter().any(|side| !side.is_open() && side.family() != Family::Text) {
+        if !left.is_textual() || !right.is_textual() {
             return Err(no_operator(&left.type_name(), symbol, &right.type_name()));
         }
         Ok([self.settle(left)?, self.settle(right)?])

@@ -8,7 +8,7 @@ use datafusion::sql::sqlparser::dialect::PostgreSqlDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use kiri_common::{Error, Result, SqlState};
 use kiri_exec::Function;
-use kiri_exec::pg_type::Alias;
+use kiri_exec::pg_type::{self, Alias};
 use kiri_exec::types::{self, Base, Family, NUMERIC, TEXT};
 
 use super::{Binder, Typed, refuse};
@@ -69,26 +69,10 @@ pub(super) fn resolve(sql: &ast::DataType) -> Result<DataType> {
         T::Regclass => DataType::Int64,
         T::JSON | T::Uuid => TEXT,
         T::Custom(name, modifiers) if modifiers.is_empty() => match plain(name).as_str() {
-            "text" | "bpchar" => TEXT,
-            "bool" => DataType::Boolean,
-            "int2" => DataType::Int16,
-            "int4" => DataType::Int32,
-            "int8" => DataType::Int64,
-            "float4" => DataType::Float32,
-            "float8" => DataType::Float64,
-            "numeric" => NUMERIC,
-            "bytea" => types::BYTES,
-            "date" => DataType::Date32,
-            "time" => types::TIME,
-            "timestamp" => types::TIMESTAMP,
-            "timestamptz" => types::timestamptz(),
-            "interval" => types::INTERVAL,
-            "int2vector" => types::array_of(DataType::Int16, Base::Zero),
-            "oidvector" => types::array_of(DataType::Int64, Base::Zero),
             "money" | "inet" | "cidr" | "xml" | "timetz" | "jsonb" => {
                 return Err(Error::unsupported(format_args!("the type {name}")));
             }
-            other => Alias::named(other).map(Alias::held_as).ok_or_else(|| {
+            other => pg_type::held_as(other).ok_or_else(|| {
                 Error::new(SqlState::UNDEFINED_OBJECT, format!("type \"{other}\" does not exist"))
             })?,
         },

@@ -39,10 +39,6 @@ fn windowing_error(message: impl Into<String>) -> Error {
     Error::new(SqlState::WINDOWING_ERROR, message)
 }
 
-fn is_null(value: &Typed) -> bool {
-    value.as_literal().is_some_and(ScalarValue::is_null)
-}
-
 fn window_expr(
     function: impl Into<WindowFunctionDefinition>,
     args: Vec<Expr>,
@@ -244,8 +240,8 @@ impl Binder<'_> {
             return Err(Error::new(state, message));
         }
         match (name, &args[..]) {
-            ("ntile", [count]) if is_null(count) => return Typed::null(&DataType::Int32),
-            (_, [value, offset, ..]) if is_null(offset) => return Typed::null(&value.data_type),
+            ("ntile", [count]) if count.is_null() => return Typed::null(&DataType::Int32),
+            (_, [value, offset, ..]) if offset.is_null() => return Typed::null(&value.data_type),
             _ => {}
         }
         let data_type =

@@ -94,7 +94,7 @@ impl Binder<'_> {
         let is_alike = from == wanted
             || (from.is_number() && wanted.is_number())
             || (from.is_instant() && wanted.is_instant());
-        if value.is_open() || is_alike || from == Family::Text || wanted == Family::Text {
+        if value.is_textual() || is_alike || wanted == Family::Text {
             let value = self.convert(value, to)?;
             return Ok(match places {
                 Some(places) => self.builtin(

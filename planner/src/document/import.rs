@@ -12,16 +12,13 @@ use datafusion::common::{
 };
 use datafusion::datasource::provider_as_source;
 use datafusion::execution::SessionStateBuilder;
-use datafusion::execution::context::ExecutionProps;
 use datafusion::functions_table::generate_series::GenerateSeriesFunc;
 use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment, WindowFunction};
-use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::{
     Aggregate, EmptyRelation, Expr, ExprSchemable, GroupingSet, Join, LogicalPlan,
     LogicalPlanBuilder as Builder, Projection, SortExpr, Union, Values, Window, WindowFrame,
     WindowFrameBound, WindowFrameUnits, WindowFunctionDefinition, lit,
 };
-use datafusion::physical_expr::create_physical_expr;
 use kiri_common::{Error, Result, SqlState};
 use kiri_exec::types::canonical;
 use kiri_exec::{Settings, Term, stock};
@@ -30,7 +27,7 @@ use serde_json::Value;
 
 use super::{Call, Edge, JoinKind, Named, Node, Operator, Order, VERSION};
 use crate::optimize::{Method, PlannedJoin};
-use crate::{Bound, Context};
+use crate::{Bound, Context, compile};
 
 /// Later passes recurse over the plan.
 const MAX_OPERATORS: usize = 2000;
@@ -184,14 +181,7 @@ impl Importer<'_> {
             nulls,
             &RecordBatchOptions::new().with_row_count(Some(1)),
         )?;
-        let compiled = expr.get_type(schema).and_then(|_| {
-            create_physical_expr(
-                &expr,
-                schema,
-                &ExecutionProps::new(),
-                &PhysicalPlanningContext::default(),
-            )
-        });
+        let compiled = expr.get_type(schema).and_then(|_| compile(&expr, schema));
         match compiled
             .map_err(|error| mismatch(&error.find_root().message()))?
             .evaluate(&row)

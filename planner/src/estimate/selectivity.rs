@@ -9,14 +9,12 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch, StringViewArray};
 use arrow::datatypes::{Field, Schema};
 use datafusion::common::DFSchema;
-use datafusion::execution::context::ExecutionProps;
-use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction};
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
-use datafusion::physical_expr::create_physical_expr;
 use kiri_exec::{Settings, Term, cast, conjunction_mask, make_lenient};
 
 use super::{Estimate, Estimator, Lineage};
+use crate::compile;
 
 /// For a comparison about which nothing is known.
 const UNKNOWN: f64 = 1.0 / 3.0;
@@ -134,14 +132,7 @@ impl Estimator {
         let test = Term::from_expr(condition)
             .and_then(|term| term.to_expr(&logical, &self.settings))
             .ok()?;
-        let test = create_physical_expr(
-            &test,
-            &logical,
-            &ExecutionProps::new(),
-            &PhysicalPlanningContext::default(),
-        )
-        .and_then(make_lenient)
-        .ok()?;
+        let test = compile(&test, &logical).and_then(make_lenient).ok()?;
         let passes =
             conjunction_mask(&[test], &RecordBatch::try_new(schema, vec![values]).ok()?).ok()?;
         let passes: Vec<bool> = passes.iter().map(|passed| passed == Some(true)).collect();

@@ -4,7 +4,7 @@
 use std::sync::{Arc, LazyLock};
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use kiri_exec::pg_type::Alias;
+use kiri_exec::pg_type::{self, Alias};
 use kiri_exec::types::{self, Base};
 
 use super::CatalogSchema;
@@ -30,21 +30,7 @@ impl Column {
         let (name, spelled) = text.trim().split_once(' ')?;
         let element = spelled.trim_end_matches("[]");
         let alias = Alias::named(if element == "oidvector" { "oid" } else { element });
-        let data_type = match element {
-            "bool" => DataType::Boolean,
-            "int2" => DataType::Int16,
-            "int4" => DataType::Int32,
-            "int8" => DataType::Int64,
-            "float4" => DataType::Float32,
-            "float8" => DataType::Float64,
-            "text" => types::TEXT,
-            "bytea" => types::BYTES,
-            "timestamptz" => types::timestamptz(),
-            "interval" => types::INTERVAL,
-            "int2vector" => types::array_of(DataType::Int16, Base::Zero),
-            "oidvector" => types::array_of(DataType::Int64, Base::Zero),
-            _ => alias?.held_as(),
-        };
+        let data_type = pg_type::held_as(element)?;
         let is_array = element != spelled;
         let data_type = if is_array { types::array_of(data_type, Base::One) } else { data_type };
         Some(Self { name, data_type, alias })

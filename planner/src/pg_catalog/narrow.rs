@@ -16,15 +16,12 @@ use arrow::datatypes::{DataType, Int64Type};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, DFSchema, ScalarValue};
 use datafusion::datasource::MemTable;
-use datafusion::execution::context::ExecutionProps;
-use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{BinaryExpr, Expr, Join, JoinType, LogicalPlan, Operator};
-use datafusion::physical_expr::create_physical_expr;
 use kiri_common::Result;
 use kiri_exec::{Builtin, Function, RowFunction};
 
-use crate::provider;
+use crate::{compile, provider};
 
 /// Following every equality of a long chain of joins could take exponential time.
 const MAX_STEPS: usize = 20_000;
@@ -135,8 +132,7 @@ fn below(plan: &LogicalPlan, expr: &Expr) -> Option<Expr> {
 }
 
 fn evaluate(expr: &Expr, rows: &RecordBatch, schema: &DFSchema) -> Option<ArrayRef> {
-    let context = PhysicalPlanningContext::default();
-    let expr = create_physical_expr(expr, schema, &ExecutionProps::new(), &context).ok()?;
+    let expr = compile(expr, schema).ok()?;
     expr.evaluate(rows).ok()?.into_array(rows.num_rows()).ok()
 }
 
