@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use datafusion::sql::sqlparser::ast::{Expr, Ident};
-use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
 use kiri_common::{Error, Result, SqlState, options};
 
@@ -72,7 +71,7 @@ impl Reader<'_> {
     pub(super) fn copy(&mut self) -> Result<Copy> {
         let way = if self.parser.consume_token(&Token::LParen) {
             let query = self.query()?;
-            self.stock(|parser| parser.expect_token(&Token::RParen))?;
+            self.close()?;
             self.expect("TO")?;
             CopyWay::Out(Arc::new(Statement::Query(query)))
         } else {
@@ -101,7 +100,7 @@ impl Reader<'_> {
             while self.parser.consume_token(&Token::Comma) {
                 self.copy_option(&mut written)?;
             }
-            self.stock(|parser| parser.expect_token(&Token::RParen))?;
+            self.close()?;
         } else {
             while self.old_copy_option(&mut written)? {}
         }
@@ -116,11 +115,7 @@ impl Reader<'_> {
         if name.starts_with("force_") {
             let is_list = self.parser.consume_token(&Token::LParen);
             add(&mut written.lists, &name, self.forced()?)?;
-            return if is_list {
-                self.stock(|parser| parser.expect_token(&Token::RParen).map(drop))
-            } else {
-                Ok(())
-            };
+            return if is_list { self.close() } else { Ok(()) };
         }
         let is_bare = matches!(self.parser.peek_token_ref().token, Token::Comma | Token::RParen);
         add(&mut written.texts, &name, if is_bare { "true".into() } else { self.value()? })
@@ -153,7 +148,7 @@ impl Reader<'_> {
         if self.parser.consume_token(&Token::Mul) {
             return Ok(Forced::All);
         }
-        self.list(|reader| Ok(reader.stock(Parser::parse_identifier)?.value)).map(Forced::Columns)
+        self.list(|reader| Ok(reader.identifier()?.value)).map(Forced::Columns)
     }
 }
 

@@ -1,7 +1,6 @@
 //! The grammar of statements.
 
 use datafusion::sql::sqlparser::ast::{Expr, TableFactor};
-use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
 use kiri_common::{Error, Result};
 
@@ -38,7 +37,7 @@ pub fn parse_with_texts(sql: &str) -> Result<Vec<(Statement, &str)>> {
 
 /// An expression that was stored as text.
 pub fn parse_expression(sql: &str) -> Result<Expr> {
-    Reader::new(sql)?.stock(Parser::parse_expr)
+    Reader::new(sql)?.expression()
 }
 
 impl Reader<'_> {
@@ -115,7 +114,7 @@ impl Reader<'_> {
             matches!(self.word(1).as_deref(), None | Some("SELECT" | "WITH" | "VALUES"));
         if !opens_query && self.parser.consume_token(&Token::LParen) {
             let option = |reader: &mut Self| {
-                let name = reader.stock(Parser::parse_identifier)?.value.to_ascii_uppercase();
+                let name = reader.identifier()?.value.to_ascii_uppercase();
                 let is_bare =
                     matches!(reader.parser.peek_token_ref().token, Token::Comma | Token::RParen);
                 Ok((
@@ -138,7 +137,7 @@ impl Reader<'_> {
                     }
                 }
             }
-            self.stock(|parser| parser.expect_token(&Token::RParen))?;
+            self.close()?;
         }
         Ok(ExplainStyle::Postgres { analyze, costs })
     }
@@ -168,9 +167,7 @@ impl Reader<'_> {
         };
         let filter = match () {
             () if self.take("LIKE") => Some(RowFilter::Like(self.string()?)),
-            () if self.take("WHERE") => {
-                Some(RowFilter::Where(Box::new(self.stock(Parser::parse_expr)?)))
-            }
+            () if self.take("WHERE") => Some(RowFilter::Where(Box::new(self.expression()?))),
             () => None,
         };
         Ok(Statement::List(listing, filter))

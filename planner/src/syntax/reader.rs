@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use datafusion::sql::sqlparser::ast::{Ident, Query, TableFactor};
+use datafusion::sql::sqlparser::ast::{Expr, Ident, Query, TableFactor};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan, Whitespace};
@@ -115,10 +115,23 @@ impl<'a> Reader<'a> {
         })
     }
 
+    pub(super) fn identifier(&mut self) -> Result<Ident> {
+        self.stock(Parser::parse_identifier)
+    }
+
+    pub(super) fn expression(&mut self) -> Result<Expr> {
+        self.stock(Parser::parse_expr)
+    }
+
+    /// A closing parenthesis.
+    pub(super) fn close(&mut self) -> Result<()> {
+        self.stock(|parser| parser.expect_token(&Token::RParen)).map(drop)
+    }
+
     pub(super) fn name(&mut self) -> Result<Name> {
-        let mut name = vec![self.stock(Parser::parse_identifier)?];
+        let mut name = vec![self.identifier()?];
         while self.parser.consume_token(&Token::Period) {
-            name.push(self.stock(Parser::parse_identifier)?);
+            name.push(self.identifier()?);
         }
         Ok(name)
     }
@@ -136,8 +149,8 @@ impl<'a> Reader<'a> {
         if !self.parser.consume_token(&Token::LParen) {
             return Ok(Vec::new());
         }
-        let columns = self.list(|reader| reader.stock(Parser::parse_identifier))?;
-        self.stock(|parser| parser.expect_token(&Token::RParen))?;
+        let columns = self.list(Self::identifier)?;
+        self.close()?;
         Ok(columns)
     }
 
@@ -162,7 +175,7 @@ impl<'a> Reader<'a> {
         if is_call {
             self.take("TABLE");
             return Ok(Box::new(TableFactor::TableFunction {
-                expr: self.stock(Parser::parse_expr)?,
+                expr: self.expression()?,
                 alias: None,
             }));
         }
@@ -204,7 +217,7 @@ impl<'a> Reader<'a> {
 
     /// The name of a savepoint, cursor or prepared statement.
     pub(super) fn label(&mut self) -> Result<String> {
-        Ok(folded(&self.stock(Parser::parse_identifier)?))
+        Ok(folded(&self.identifier()?))
     }
 
     /// The byte at which the next token starts.

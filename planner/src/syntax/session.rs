@@ -152,9 +152,7 @@ impl Reader<'_> {
         let name = self.label()?;
         let types = self.row_of(|reader| {
             let null = format!("CAST(NULL AS {})", reader.stock(Parser::parse_data_type)?);
-            Reader::new(&null)
-                .and_then(|mut reader| reader.stock(Parser::parse_expr))
-                .map_err(Error::unlocated)
+            Reader::new(&null).and_then(|mut reader| reader.expression()).map_err(Error::unlocated)
         })?;
         self.expect("AS")?;
         let is_preparable = self.word(0).is_none_or(|word| {
@@ -174,10 +172,7 @@ impl Reader<'_> {
         if name == "plan" && !self.at_end() && self.parser.peek_token_ref().token != Token::LParen {
             return Ok(Statement::ExecutePlan(self.string()?));
         }
-        Ok(Statement::Execute {
-            name,
-            arguments: self.row_of(|reader| reader.stock(Parser::parse_expr))?,
-        })
+        Ok(Statement::Execute { name, arguments: self.row_of(Self::expression)? })
     }
 
     /// A query for the values in parentheses that come next, if any do.
@@ -189,7 +184,7 @@ impl Reader<'_> {
             return Ok(None);
         }
         let values = self.list(item)?;
-        self.stock(|parser| parser.expect_token(&Token::RParen))?;
+        self.close()?;
         select(values, None).map(Some)
     }
 }

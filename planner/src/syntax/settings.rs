@@ -1,6 +1,5 @@
 //! `SET`, `RESET`, `ALTER SESSION` and `ALTER SYSTEM`.
 
-use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
 use kiri_common::{Error, Result, SqlState};
 
@@ -48,12 +47,12 @@ impl Reader<'_> {
         if let Some((_, name)) = PHRASES.iter().find(|(phrase, _)| self.take(phrase)) {
             return Ok((*name).to_owned());
         }
-        let mut name = self.stock(Parser::parse_identifier)?.value;
+        let mut name = self.identifier()?.value;
         while matches!(self.parser.peek_token_ref().token, Token::Period | Token::Minus)
             && !name.is_empty()
         {
             name += &self.parser.next_token().to_string();
-            name += &self.stock(Parser::parse_identifier)?.value;
+            name += &self.identifier()?.value;
         }
         Ok(name)
     }

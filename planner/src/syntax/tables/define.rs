@@ -1,6 +1,6 @@
 //! The grammar of CREATE, ALTER and DROP.
 
-use datafusion::sql::sqlparser::ast::{Ident, Query, SetExpr};
+use datafusion::sql::sqlparser::ast::{Query, SetExpr};
 use datafusion::sql::sqlparser::dialect::{Dialect, Precedence};
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
@@ -62,12 +62,8 @@ impl Reader<'_> {
     fn in_parentheses<T>(&mut self, item: impl Fn(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         self.stock(|parser| parser.expect_token(&Token::LParen))?;
         let items = self.list(item)?;
-        self.stock(|parser| parser.expect_token(&Token::RParen))?;
+        self.close()?;
         Ok(items)
-    }
-
-    pub(super) fn identifier(&mut self) -> Result<Ident> {
-        self.stock(Parser::parse_identifier)
     }
 
     fn column_definition(&mut self) -> Result<ColumnDefinition> {
@@ -113,7 +109,7 @@ impl Reader<'_> {
             () if self.take("SORTKEY AUTO") => return Ok(Some(SortKey::Auto)),
             () if self.take("SORTKEY NONE") => return Ok(Some(SortKey::None)),
             () if self.take("SORTKEY PREDICATES") => {
-                let predicates = self.in_parentheses(|reader| reader.stock(Parser::parse_expr))?;
+                let predicates = self.in_parentheses(Self::expression)?;
                 return Ok(Some(SortKey::Predicates(predicates)));
             }
             () if self.take("SORTKEY") => false,

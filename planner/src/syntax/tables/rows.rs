@@ -33,7 +33,7 @@ impl Reader<'_> {
         let table = |reader: &mut Self| reader.stock(Parser::parse_table_and_joins);
         let using = if self.take("USING") { self.list(table)? } else { Vec::new() };
         self.refuse(&["WHERE CURRENT OF"])?;
-        let condition = self.take("WHERE").then(|| self.stock(Parser::parse_expr)).transpose()?;
+        let condition = self.take("WHERE").then(|| self.expression()).transpose()?;
         self.refuse(&["RETURNING"])?;
         Ok(TableStatement::Delete(Delete {
             name,
