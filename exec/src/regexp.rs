@@ -4,11 +4,20 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, ListBuilder, StringViewBuilder};
 use kiri_common::{Error, Result, SqlState};
-use regex::Captures;
+use regex::{Captures, Regex};
 
 use crate::kernel::{self, Compiled, strings};
-use crate::nested::compile_regex;
 use crate::room::Meter;
+
+pub fn compile_regex(pattern: &str) -> Result<Regex> {
+    Regex::new(pattern).map_err(|error| {
+        Error::new(
+            SqlState::INVALID_REGULAR_EXPRESSION,
+            format!("invalid regular expression \"{pattern}\""),
+        )
+        .detail(error.to_string())
+    })
+}
 
 /// Rewrites each pattern, with its flags, in the syntax of the `regex` crate.
 pub fn translate(patterns: &ArrayRef, flags: &ArrayRef) -> Result<ArrayRef> {

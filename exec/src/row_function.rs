@@ -18,13 +18,15 @@ use crate::nested::lists;
 
 type Apply = dyn Fn(&[ScalarValue]) -> Result<ScalarValue> + Send + Sync;
 
-/// NULL in gives NULL out. Within a statement, one name must mean one closure.
+/// Within a statement, one name must mean one closure.
 pub struct RowFunction {
     name: String,
     returns: DataType,
     signature: Signature,
     /// Whether it is applied to each item of its one argument, an array.
     itemwise: bool,
+    /// Whether NULL in gives NULL out, without a call.
+    is_strict: bool,
     apply: Box<Apply>,
 }
 
@@ -35,11 +37,23 @@ impl RowFunction {
         apply: impl Fn(&[ScalarValue]) -> Result<ScalarValue> + Send + Sync + 'static,
     ) -> Self {
         let signature = Signature::variadic_any(Volatility::Stable);
-        Self { name: name.into(), returns, signature, itemwise: false, apply: Box::new(apply) }
+        Self {
+            name: name.into(),
+            returns,
+            signature,
+            itemwise: false,
+            is_strict: true,
+            apply: Box::new(apply),
+        }
     }
 
     pub fn itemwise(self) -> Self {
         Self { itemwise: true, ..self }
+    }
+
+    /// For a function that is called with NULLs too.
+    pub fn taking_nulls(self) -> Self {
+        Self { is_strict: false, ..self }
     }
 
     /// For a function with an effect, which must not be run while planning.
@@ -55,7 +69,7 @@ impl RowFunction {
         let row = |row| {
             let values = args.iter().map(|arg| ScalarValue::try_from_array(arg, row));
             let values = values.collect::<DataFusionResult<Vec<_>>>()?;
-            let is_given = !values.iter().any(ScalarValue::is_null);
+            let is_given = !(self.is_strict && values.iter().any(ScalarValue::is_null));
             match is_given.then(|| (self.apply)(&values)).transpose()? {
                 Some(value) if !value.is_null() => Ok(value),
                 _ => Ok(ScalarValue::try_new_null(returns)?),
@@ -113,7 +127,7 @@ impl ScalarUDFImpl for RowFunction {
     }
 
     fn is_strict(&self) -> bool {
-        true
+        self.is_strict
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> DataFusionResult<ColumnarValue> {

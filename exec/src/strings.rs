@@ -6,6 +6,7 @@ use kiri_common::{Error, Result, SqlState};
 
 use crate::cast::blank_to_null;
 use crate::kernel::{self, primitive, strings};
+use crate::regexp::compile_regex;
 use crate::room::check_room;
 use crate::types::TEXT;
 use crate::{Settings, cast, number_pattern};
@@ -125,8 +126,7 @@ pub fn translate_pattern(
 
 /// `substring(text FROM regex)`: the first group of the first match, or the whole match.
 pub fn first_match(texts: &ArrayRef, patterns: &ArrayRef) -> Result<ArrayRef> {
-    let (values, mut pattern) =
-        (strings(texts)?, kernel::Compiled::new(patterns, crate::nested::compile_regex)?);
+    let (values, mut pattern) = (strings(texts)?, kernel::Compiled::new(patterns, compile_regex)?);
     let mut find = |row| {
         if values.is_null(row) || patterns.is_null(row) {
             return Ok(None);

@@ -3,31 +3,30 @@
 //! They are volatile, so each is called once for each row, and never while a statement is only
 //! described or explained.
 
-use std::fmt;
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use arrow::array::new_empty_array;
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::{
-    ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
-};
 use kiri_common::{Error, Result, SqlState};
+use kiri_exec::RowFunction;
 use kiri_exec::types::TEXT;
 
 use super::{Binder, Typed};
 use crate::live::Server;
 
+type Action = fn(&dyn Server, &[ScalarValue]) -> Result<ScalarValue>;
+
 impl Binder<'_> {
     pub(super) fn live_function(&mut self, name: &str, args: &[Typed]) -> Result<Option<Typed>> {
         let server = &self.context.server;
-        let (action, types, returns) = match (name, args.len()) {
-            ("pg_cancel_backend", 1) => (Action::Cancel, vec![DataType::Int64], DataType::Boolean),
-            ("pg_terminate_backend", 1) => {
-                (Action::Terminate, vec![DataType::Int64], DataType::Boolean)
+        let (act, types, returns) = match (name, args.len()) {
+            ("pg_cancel_backend", 1) => {
+                (cancel as Action, vec![DataType::Int64], DataType::Boolean)
             }
-            ("set_config", 3) => (Action::Set, vec![TEXT, TEXT, DataType::Boolean], TEXT),
+            ("pg_terminate_backend", 1) => {
+                (terminate as Action, vec![DataType::Int64], DataType::Boolean)
+            }
+            ("set_config", 3) => (set_config as Action, vec![TEXT, TEXT, DataType::Boolean], TEXT),
             // Pools call it, and there is no way to take such a lock.
             ("pg_advisory_unlock_all", 0) => return Ok(Some(Typed::text(""))),
             ("pg_postmaster_start_time", 0) => {
@@ -50,116 +49,32 @@ impl Binder<'_> {
         if !self.views.is_empty() {
             return Err(Error::unsupported(format_args!("{name} in a view")));
         }
-        let call = Call {
-            action,
-            server: Arc::clone(server),
-            signature: Signature::any(types.len(), Volatility::Volatile),
-            returns: returns.clone(),
-        };
+        let server = Arc::clone(server);
+        let function = RowFunction::new(name, returns.clone(), move |args| act(&*server, args));
         let args =
             args.iter().zip(&types).map(|(arg, to)| Ok(self.require(arg.clone(), to, name)?.expr));
-        Ok(Some(Typed::new(
-            ScalarUDF::new_from_impl(call).call(args.collect::<Result<_>>()?),
-            returns,
-        )))
+        let call = function.volatile().taking_nulls().call(args.collect::<Result<_>>()?);
+        Ok(Some(Typed::new(call, returns)))
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Action {
-    Cancel,
-    Terminate,
-    Set,
+fn cancel(server: &dyn Server, args: &[ScalarValue]) -> Result<ScalarValue> {
+    signal(server, args, false)
 }
 
-struct Call {
-    action: Action,
-    server: Arc<dyn Server>,
-    signature: Signature,
-    returns: DataType,
+fn terminate(server: &dyn Server, args: &[ScalarValue]) -> Result<ScalarValue> {
+    signal(server, args, true)
 }
 
-impl Call {
-    fn once(&self, args: &[ScalarValue]) -> Result<ScalarValue> {
-        Ok(match args {
-            [name, value, local] => {
-                let missing =
-                    || Error::new(SqlState::NULL_VALUE_NOT_ALLOWED, "SET requires parameter name");
-                let (name, value) = (
-                    name.try_as_str().flatten().ok_or_else(missing)?,
-                    value.try_as_str().flatten(),
-                );
-                ScalarValue::Utf8View(Some(self.server.set_config(
-                    name,
-                    value,
-                    *local == true.into(),
-                )?))
-            }
-            [ScalarValue::Int64(Some(pid))] => {
-                let terminate = self.action == Action::Terminate;
-                i32::try_from(*pid)
-                    .map_or(Ok(false), |pid| self.server.signal(pid, terminate))?
-                    .into()
-            }
-            _ => ScalarValue::try_new_null(&self.returns)?,
-        })
-    }
+fn signal(server: &dyn Server, args: &[ScalarValue], terminate: bool) -> Result<ScalarValue> {
+    let [ScalarValue::Int64(Some(pid))] = args else { return Ok(ScalarValue::Null) };
+    Ok(i32::try_from(*pid).map_or(Ok(false), |pid| server.signal(pid, terminate))?.into())
 }
 
-impl ScalarUDFImpl for Call {
-    fn name(&self) -> &str {
-        match self.action {
-            Action::Cancel => "pg_cancel_backend",
-            Action::Terminate => "pg_terminate_backend",
-            Action::Set => "set_config",
-        }
-    }
-
-    fn signature(&self) -> &Signature {
-        &self.signature
-    }
-
-    fn return_type(&self, _: &[DataType]) -> datafusion::error::Result<DataType> {
-        Ok(self.returns.clone())
-    }
-
-    fn invoke_with_args(
-        &self,
-        call: ScalarFunctionArgs,
-    ) -> datafusion::error::Result<ColumnarValue> {
-        if call.number_rows == 0 {
-            return Ok(ColumnarValue::Array(new_empty_array(&self.returns)));
-        }
-        let columns = call
-            .args
-            .iter()
-            .map(|arg| arg.to_array(call.number_rows))
-            .collect::<Result<Vec<_>, _>>()?;
-        let results = (0..call.number_rows).map(|row| {
-            let args = columns.iter().map(|column| ScalarValue::try_from_array(column, row));
-            self.once(&args.collect::<Result<Vec<_>, _>>()?)
-        });
-        ScalarValue::iter_to_array(results.collect::<Result<Vec<_>>>()?).map(ColumnarValue::Array)
-    }
-}
-
-// A plan belongs to one session, so the action alone tells two calls apart.
-impl PartialEq for Call {
-    fn eq(&self, other: &Self) -> bool {
-        self.action == other.action
-    }
-}
-
-impl Eq for Call {}
-
-impl Hash for Call {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.action.hash(state);
-    }
-}
-
-impl fmt::Debug for Call {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
-    }
+fn set_config(server: &dyn Server, args: &[ScalarValue]) -> Result<ScalarValue> {
+    let [name, value, local] = args else { return Ok(ScalarValue::Null) };
+    let missing = || Error::new(SqlState::NULL_VALUE_NOT_ALLOWED, "SET requires parameter name");
+    let name = name.try_as_str().flatten().ok_or_else(missing)?;
+    let shown = server.set_config(name, value.try_as_str().flatten(), *local == true.into())?;
+    Ok(ScalarValue::Utf8View(Some(shown)))
 }
