@@ -150,7 +150,6 @@ pub fn truncate(
 ) -> Result<ArrayRef> {
     let (mut unit, instants) = (Compiled::new(units, Unit::parse)?, primitive::<Micros>(source)?);
     let zoned = Family::of(source.data_type()) == Family::TimestampTz;
-    let hour = Unit::parse("hour")?;
     kernel::rows::<Micros>(&[units, source], source.data_type(), |row| {
         let (unit, instant) = (*unit.get(row)?, instants.value(row));
         if !zoned {
@@ -160,7 +159,7 @@ pub fn truncate(
         let local = zone.to_local(instant)?;
         let cut = calendar::truncate(unit, local)?;
         // Within the hour the offset is kept, or a repeated hour would jump to its twin.
-        if cut >= calendar::truncate(hour, local)? {
+        if cut >= calendar::truncate(Unit::Hour, local)? {
             Ok(instant - (local - cut))
         } else {
             zone.to_utc(cut)

@@ -22,7 +22,7 @@ const SORT_STEP: (u64, usize) = (4_000_000, 4096);
 /// The background merges a partition's small files when it has this many.
 const MANY_SMALL_FILES: usize = 4;
 /// With this many it does not wait for the table to be quiet.
-pub(crate) const TOO_MANY_SMALL_FILES: usize = 64;
+const TOO_MANY_SMALL_FILES: usize = 64;
 
 /// Who wants the work done.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use kiri_common::{Error, Result, SqlState};
 use rustls::ServerConfig;
-pub use tls::Tls;
+pub use tls::{Tls, tls_acceptor};
 pub use users::Users;
 
 use self::scram::Verifier;

@@ -11,6 +11,7 @@ use ring::digest::{self, Algorithm};
 use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio_rustls::TlsAcceptor;
 
 #[derive(Clone)]
 pub struct Tls {
@@ -19,6 +20,13 @@ pub struct Tls {
     pub chain: Vec<CertificateDer<'static>>,
     /// The certificate's hash as RFC 5929 defines it, where it does.
     pub(super) end_point: Option<Vec<u8>>,
+}
+
+/// Accepts as `config` does, for another `protocol` than PostgreSQL's.
+pub fn tls_acceptor(config: &ServerConfig, protocol: &[u8]) -> TlsAcceptor {
+    let mut config = config.clone();
+    config.alpn_protocols = vec![protocol.to_vec()];
+    TlsAcceptor::from(Arc::new(config))
 }
 
 impl Tls {

@@ -26,6 +26,7 @@ use super::members::Hello;
 use super::trust::{TOKEN_HEADER, VERSION, VERSION_HEADER};
 use super::visit::{Inquiry, Report};
 use super::{Cluster, PATIENCE};
+use crate::auth::tls_acceptor;
 use crate::node::Description;
 
 const MAX_CONNECTIONS: usize = 4096;
@@ -44,11 +45,7 @@ pub(super) async fn serve(
     tls: Option<Arc<ServerConfig>>,
     cluster: Arc<Cluster>,
 ) {
-    let tls = tls.map(|config| {
-        let mut config = ServerConfig::clone(&config);
-        config.alpn_protocols = vec![b"h2".to_vec()];
-        TlsAcceptor::from(Arc::new(config))
-    });
+    let tls = tls.map(|config| tls_acceptor(&config, b"h2"));
     let tasks = Router::new()
         .fallback_service(cluster.worker.clone().into_worker_server())
         .layer(from_fn_with_state(Arc::clone(&cluster), on_query_threads));

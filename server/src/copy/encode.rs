@@ -2,13 +2,13 @@
 
 use arrow::array::RecordBatch;
 use bytes::{BufMut, BytesMut};
-use kiri_common::{Error, Result, SqlState};
+use kiri_common::Result;
 use kiri_exec::calendar::Zone;
 use kiri_planner::syntax::{CopyFormat, CopyOptions, Header};
 
 use super::{END_OF_DATA, SIGNATURE, forced};
 use crate::session::{Rows, check_width};
-use crate::wire::{Format, Reader, encode_rows};
+use crate::wire::{Format, Reader, encode_rows, put_length};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Framing {
@@ -125,10 +125,7 @@ impl Encoder {
 
     fn close(&self, start: usize, out: &mut BytesMut) -> Result<()> {
         if self.framing == Framing::Messages {
-            let length = i32::try_from(out.len() - start - 1).map_err(|_| {
-                Error::new(SqlState::PROGRAM_LIMIT_EXCEEDED, "row is too large to send")
-            })?;
-            out[start + 1..start + 5].copy_from_slice(&length.to_be_bytes());
+            put_length(out, start + 1)?;
         }
         Ok(())
     }

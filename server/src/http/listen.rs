@@ -17,6 +17,7 @@ use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
 use super::Failure;
+use crate::auth::tls_acceptor;
 
 /// Past this many, a connection is told so. Past twice as many, it is closed unanswered.
 const MAX_CONNECTIONS: usize = 256;
@@ -35,11 +36,7 @@ pub(super) struct Peer {
 
 /// Dropping the future closes all connections, which cancels their queries.
 pub(super) async fn accept(listener: TcpListener, tls: Option<Arc<ServerConfig>>, routes: Router) {
-    let tls = tls.map(|config| {
-        let mut config = ServerConfig::clone(&config);
-        config.alpn_protocols = vec![b"http/1.1".to_vec()];
-        TlsAcceptor::from(Arc::new(config))
-    });
+    let tls = tls.map(|config| tls_acceptor(&config, b"http/1.1"));
     let mut connections = JoinSet::new();
     loop {
         let accepted = listener.accept().await;

@@ -47,13 +47,18 @@ pub fn encode_rows(
         for column in &mut columns {
             column.put(rows, &mut out);
         }
-        let length = i32::try_from(out.len() - start).map_err(|_| {
-            Error::new(SqlState::PROGRAM_LIMIT_EXCEEDED, "row is too large to send")
-        })?;
-        out[start..start + 4].copy_from_slice(&length.to_be_bytes());
+        put_length(&mut out, start)?;
         rows += 1;
     }
     Ok((out, rows))
+}
+
+/// Fills in the length of the message that ends `out`, in the four bytes at `start`.
+pub fn put_length(out: &mut BytesMut, start: usize) -> Result<()> {
+    let length = i32::try_from(out.len() - start)
+        .map_err(|_| Error::new(SqlState::PROGRAM_LIMIT_EXCEEDED, "row is too large to send"))?;
+    out[start..start + 4].copy_from_slice(&length.to_be_bytes());
+    Ok(())
 }
 
 /// The binary form has no room for nanoseconds, and some drivers fail on them in text.

@@ -23,7 +23,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use decode::Parameter;
-pub use encode::encode_rows;
+pub use encode::{encode_rows, put_length};
 pub use frontend::{Reader, text};
 use kiri_common::{Error, SqlState};
 use tokio::net::TcpListener;
