@@ -50,6 +50,15 @@ async fn generated_sql_runs_up_to_the_limits() {
 }
 
 #[tokio::test]
+async fn a_type_that_is_nested_too_deeply_is_refused() {
+    let (_server, client) = serving(&[]).await;
+    for (open, close) in [("", "[]"), ("ARRAY<", " >"), ("TABLE(a int, b ", ")")] {
+        let name = format!("{}int{}", open.repeat(12_000), close.repeat(12_000));
+        client.fails(&format!("SELECT NULL::{name}"), "54001", "too complex").await;
+    }
+}
+
+#[tokio::test]
 async fn a_file_of_too_many_columns_is_refused() {
     let header: Vec<_> = (0..20_001).map(|n| format!("c{n}")).collect();
     let (_server, client) = serving(&[("wide.csvh", &header.join(","))]).await;

@@ -1,5 +1,7 @@
 //! Type names, and explicit casts to them.
 
+use std::iter::successors;
+
 use arrow::datatypes::DataType;
 use datafusion::sql::sqlparser::ast::{
     self, ArrayElemTypeDef, CharacterLength, ExactNumberInfo, TimezoneInfo,
@@ -11,7 +13,8 @@ use kiri_exec::Function;
 use kiri_exec::pg_type::{self, Alias};
 use kiri_exec::types::{self, Base, Family, NUMERIC, TEXT};
 
-use super::{Binder, Typed, refuse};
+use super::{Binder, MAX_DEPTH, Typed, refuse};
+use crate::syntax::too_complex;
 
 fn decimal(info: &ExactNumberInfo) -> Result<DataType> {
     let (precision, scale) = match *info {
@@ -32,8 +35,20 @@ fn decimal(info: &ExactNumberInfo) -> Result<DataType> {
     }
 }
 
+fn element_of(sql: &ast::DataType) -> Option<&ast::DataType> {
+    match sql {
+        ast::DataType::Array(
+            ArrayElemTypeDef::SquareBracket(element, _) | ArrayElemTypeDef::AngleBracket(element),
+        ) => Some(element),
+        _ => None,
+    }
+}
+
 pub(super) fn resolve(sql: &ast::DataType) -> Result<DataType> {
     use ast::DataType as T;
+    if successors(Some(sql), |sql| element_of(sql)).nth(MAX_DEPTH).is_some() {
+        return Err(too_complex());
+    }
     let zoned = |zone: &TimezoneInfo| matches!(zone, TimezoneInfo::WithTimeZone | TimezoneInfo::Tz);
     Ok(match sql {
         T::Bool | T::Boolean => DataType::Boolean,

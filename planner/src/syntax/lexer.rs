@@ -12,6 +12,9 @@ use super::located;
 /// dropped by recursion.
 const MAX_CHAIN_TOKENS: usize = 40_000;
 
+/// The parser limits its recursion over expressions and queries, but not over types.
+const MAX_TYPE_DEPTH: usize = 1000;
+
 #[derive(Debug)]
 struct Lexis;
 
@@ -74,9 +77,16 @@ pub fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
     })?;
     let words = tokens.iter().filter(|token| !matches!(token.token, Token::Whitespace(_)));
     check_length(words.count(), most_tokens(), "tokens")?;
+    check_depth(&tokens)?;
+    without_exclusions(tokens)
+}
+
+/// Refuses what the parser would make too deep a tree of.
+fn check_depth(tokens: &[TokenWithSpan]) -> Result<()> {
     // The tokens since the last comma, for each open parenthesis; and the set operators.
     let (mut chains, mut operators) = (vec![0], 0);
-    for token in &tokens {
+    let mut follows_array = false;
+    for token in tokens {
         match &token.token {
             Token::Whitespace(_) => continue,
             Token::SemiColon => (chains, operators) = (vec![0], 0),
@@ -96,13 +106,16 @@ pub fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
             }
             _ => {}
         }
+        let parentheses = chains.len();
         let Some(chain) = chains.last_mut() else { continue };
-        *chain += 1;
-        if *chain + operators > MAX_CHAIN_TOKENS {
+        let opens_type = follows_array && token.token == Token::Lt;
+        follows_array = matches!(&token.token, Token::Word(word) if word.keyword == Keyword::ARRAY);
+        *chain += if opens_type { MAX_CHAIN_TOKENS / MAX_TYPE_DEPTH } else { 1 };
+        if *chain + operators > MAX_CHAIN_TOKENS || parentheses > MAX_TYPE_DEPTH {
             return Err(located(too_complex(), token.span));
         }
     }
-    without_exclusions(tokens)
+    Ok(())
 }
 
 /// `sqlparser` does not know `EXCLUDE` at the end of a window frame. `NO OTHERS` changes nothing.
