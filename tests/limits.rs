@@ -96,6 +96,24 @@ async fn a_short_statement_that_stands_for_a_huge_one_is_refused() {
 }
 
 #[tokio::test]
+async fn an_expression_that_outgrows_its_text_is_refused() {
+    let server = Server::start_with(&["--memory-limit", "64MB"]);
+    let client = server.connect().await;
+    let select = |value: &str| format!("SELECT {value} FROM generate_series(1, 1) g(n)");
+    let nested = |level: &str, depth: usize| {
+        select(&(0..depth).fold("(n = 1)".to_owned(), |inner, _| level.replace('@', &inner)))
+    };
+    for level in ["(@ BETWEEN true AND true)", "(@ BETWEEN SYMMETRIC true AND true)"] {
+        assert_eq!(client.rows(&nested(level, 4)).await, ["t"]);
+        client.fails(&nested(level, 40), "54001", "too complex").await;
+    }
+    let row = format!("({}n)", "n, ".repeat(20_000));
+    for value in [format!("{row} < {row}"), format!("(ARRAY[n]){}", "[:]".repeat(10_000))] {
+        client.fails(&select(&value), "54001", "too complex").await;
+    }
+}
+
+#[tokio::test]
 async fn a_panic_fails_one_statement() {
     const WRITE: &str = "CREATE TABLE IF NOT EXISTS t AS SELECT n FROM generate_series(1, 10) g(n)";
     // The steps of a write lie in its operators, and in the commit that follows them.

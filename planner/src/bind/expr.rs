@@ -2,6 +2,7 @@
 
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Case, Expr, Operator};
 use datafusion::sql::sqlparser::ast::{
     self, BinaryOperator, CastKind, CeilFloorKind, DateTimeField, Value,
@@ -11,16 +12,26 @@ use kiri_exec::numeric_literal;
 use kiri_exec::types::{self, Family, TEXT};
 
 use super::label::trim_function;
-use super::{Binder, Openness, Typed, syntax_error};
+use super::{Binder, MAX_DEPTH, Openness, Typed, syntax_error};
 use crate::Parameters;
-use crate::syntax::{folded, located};
+use crate::syntax::{folded, located, most_tokens, too_complex};
 
 /// The most that the wire protocol can carry.
 const MAX_PARAMETERS: usize = u16::MAX as usize;
 
+/// Room for the casts and tests that binding puts around what was written.
+const TERMS_PER_PART: usize = 8;
+const MAX_REPEATED_TERMS: usize = 1 << 20;
+
 impl Binder<'_> {
     pub(super) fn expr(&mut self, sql: &ast::Expr) -> Result<Typed> {
-        self.nested(|binder| binder.dispatch(sql)).map_err(|error| match start_of(sql) {
+        let before = self.parts;
+        let bound = self.nested(|binder| {
+            let value = binder.dispatch(sql)?;
+            check_growth(&value.expr, binder.parts - before)?;
+            Ok(value)
+        });
+        bound.map_err(|error| match start_of(sql) {
             Some(span) => located(error, span),
             None => error,
         })
@@ -299,6 +310,24 @@ impl Binder<'_> {
         )
         .aliased(otherwise.alias))
     }
+}
+
+/// Refuses an `expr` that is out of all proportion to the `parts` that it was written with. COALESCE,
+/// BETWEEN and their kin repeat an operand, so each level of them doubles it.
+fn check_growth(expr: &Expr, parts: usize) -> Result<()> {
+    let most = parts * TERMS_PER_PART + most_tokens().min(MAX_REPEATED_TERMS);
+    let (mut terms, mut pending) = (0, vec![(expr, 1)]);
+    while let Some((term, depth)) = pending.pop() {
+        terms += 1;
+        if terms > most || depth > MAX_DEPTH * TERMS_PER_PART {
+            return Err(too_complex());
+        }
+        term.apply_children(|child| {
+            pending.push((child, depth + 1));
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+    }
+    Ok(())
 }
 
 /// Whether a collation orders text as Kiri always does.

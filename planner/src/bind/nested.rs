@@ -9,8 +9,8 @@ use kiri_exec::types::{self, Base, Family, TEXT, array_of, array_parts, map_part
 
 use super::object::shared_alias;
 use super::scope::{ambiguous, matching};
-use super::{Binder, Typed};
-use crate::syntax::located;
+use super::{Binder, MAX_DEPTH, Typed};
+use crate::syntax::{located, too_complex};
 
 fn mismatch(message: String) -> Error {
     Error::new(SqlState::DATATYPE_MISMATCH, message)
@@ -19,6 +19,9 @@ fn mismatch(message: String) -> Error {
 impl Binder<'_> {
     /// `root.a[1].b` and the like.
     pub(super) fn access(&mut self, root: &ast::Expr, chain: &[AccessExpr]) -> Result<Typed> {
+        if chain.len() > MAX_DEPTH {
+            return Err(too_complex());
+        }
         let dotted = |step: &AccessExpr| {
             if let AccessExpr::Dot(ast::Expr::Identifier(name)) = step {
                 Some(name.clone())

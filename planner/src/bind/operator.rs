@@ -15,6 +15,10 @@ use super::coerce::no_operator;
 use super::expr::{number, used_repeatedly};
 use super::subquery::has_subquery;
 use super::{Binder, Typed, syntax_error};
+use crate::syntax::too_complex;
+
+/// PostgreSQL's limit. Each field makes a comparison of rows deeper.
+const MAX_ROW_FIELDS: usize = 1664;
 
 pub(super) fn comparison(op: &B) -> Option<Operator> {
     Some(match op {
@@ -228,6 +232,9 @@ impl Binder<'_> {
     ) -> Result<Expr> {
         if left.len() != right.len() {
             return Err(syntax_error("unequal number of entries in row expressions"));
+        }
+        if left.len() > MAX_ROW_FIELDS {
+            return Err(too_complex());
         }
         let mut rest: Option<Expr> = None;
         for (left, right) in left.into_iter().zip(right).rev() {

@@ -1,6 +1,8 @@
 //! `sqlparser`'s PostgreSQL dialect, with the operators that it binds otherwise than PostgreSQL.
 
-use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, UnaryOperator};
+use std::ops::ControlFlow;
+
+use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, UnaryOperator, visit_expressions};
 use datafusion::sql::sqlparser::dialect::{Dialect, PostgreSqlDialect, Precedence};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
@@ -10,6 +12,9 @@ const STOCK: PostgreSqlDialect = PostgreSqlDialect {};
 
 /// A sign binds tighter than `^` and `AT TIME ZONE`, and looser than `[]` and `::`.
 const SIGN_PRECEDENCE: u8 = 125;
+
+/// BETWEEN SYMMETRIC copies its operands, so each level of it doubles them.
+const MAX_COPIED_BETWEENS: usize = 64;
 
 #[derive(Debug)]
 pub struct Grammar;
@@ -36,10 +41,22 @@ fn operand(parser: &mut Parser, precedence: Precedence) -> Result<Box<Expr>, Par
     parser.parse_subexpr(STOCK.prec_value(precedence)).map(Box::new)
 }
 
+fn betweens(expr: &Expr) -> usize {
+    let mut count = 0;
+    _ = visit_expressions(expr, |part| {
+        count += usize::from(matches!(part, Expr::Between { .. }));
+        ControlFlow::<()>::Continue(())
+    });
+    count
+}
+
 fn between_symmetric(parser: &mut Parser, value: &Expr, not: bool) -> Result<Expr, ParserError> {
     let one = operand(parser, Precedence::Between)?;
     parser.expect_keyword_is(Keyword::AND)?;
     let other = operand(parser, Precedence::Between)?;
+    if [value, &*one, &*other].into_iter().map(betweens).sum::<usize>() > MAX_COPIED_BETWEENS {
+        return Err(ParserError::RecursionLimitExceeded);
+    }
     let between = |low, high| {
         Box::new(Expr::Between { expr: Box::new(value.clone()), negated: not, low, high })
     };
