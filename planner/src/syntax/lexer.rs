@@ -81,37 +81,51 @@ pub fn tokenize(sql: &str) -> Result<Vec<TokenWithSpan>> {
     without_exclusions(tokens)
 }
 
+/// What is known of the depth of a tree, in tokens, inside one pair of parentheses.
+#[derive(Default)]
+struct Level {
+    /// The chains of the enclosing levels.
+    above: usize,
+    /// The tokens since the last comma.
+    chain: usize,
+    /// The height of the tallest parenthesis among them.
+    below: usize,
+    height: usize,
+}
+
 /// Refuses what the parser would make too deep a tree of.
 fn check_depth(tokens: &[TokenWithSpan]) -> Result<()> {
-    // The tokens since the last comma, for each open parenthesis; and the set operators.
-    let (mut chains, mut operators) = (vec![0], 0);
-    let mut follows_array = false;
+    let (mut level, mut enclosing) = (Level::default(), Vec::<Level>::new());
+    let (mut set_operators, mut follows_array) = (0, false);
     for token in tokens {
-        match &token.token {
+        let keyword =
+            if let Token::Word(word) = &token.token { word.keyword } else { Keyword::NoKeyword };
+        match token.token {
             Token::Whitespace(_) => continue,
-            Token::SemiColon => (chains, operators) = (vec![0], 0),
-            Token::LParen => chains.push(chains.last().copied().unwrap_or(0)),
-            Token::RParen if chains.len() > 1 => _ = chains.pop(),
-            Token::Comma => {
-                chains.pop();
-                chains.push(chains.last().copied().unwrap_or(0));
+            Token::SemiColon => {
+                (level, enclosing, set_operators) = (Level::default(), Vec::new(), 0)
             }
-            Token::Word(word)
-                if matches!(
-                    word.keyword,
-                    Keyword::UNION | Keyword::EXCEPT | Keyword::INTERSECT
-                ) =>
-            {
-                operators += 8
+            Token::LParen => {
+                let inner = Level { above: level.above + level.chain, ..Level::default() };
+                enclosing.push(std::mem::replace(&mut level, inner));
+            }
+            Token::RParen => {
+                if let Some(outer) = enclosing.pop() {
+                    level = Level { below: outer.below.max(level.height), ..outer };
+                }
+            }
+            Token::Comma => (level.chain, level.below) = (0, 0),
+            Token::Lt if follows_array => level.chain += MAX_CHAIN_TOKENS / MAX_TYPE_DEPTH,
+            _ if matches!(keyword, Keyword::UNION | Keyword::EXCEPT | Keyword::INTERSECT) => {
+                set_operators += 8;
             }
             _ => {}
         }
-        let parentheses = chains.len();
-        let Some(chain) = chains.last_mut() else { continue };
-        let opens_type = follows_array && token.token == Token::Lt;
-        follows_array = matches!(&token.token, Token::Word(word) if word.keyword == Keyword::ARRAY);
-        *chain += if opens_type { MAX_CHAIN_TOKENS / MAX_TYPE_DEPTH } else { 1 };
-        if *chain + operators > MAX_CHAIN_TOKENS || parentheses > MAX_TYPE_DEPTH {
+        follows_array = keyword == Keyword::ARRAY;
+        level.chain += 1;
+        level.height = level.height.max(level.chain + level.below);
+        let depth = level.above + level.chain + level.below + set_operators;
+        if depth > MAX_CHAIN_TOKENS || enclosing.len() > MAX_TYPE_DEPTH {
             return Err(located(too_complex(), token.span));
         }
     }
@@ -157,5 +171,18 @@ pub fn is_complete(sql: &str) -> bool {
         }
         // Anything but an open quote or comment is an error that more lines would not mend.
         Err(error) => !["Unterminated", "EOF"].iter().any(|open| error.message.contains(open)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_chain_goes_on_after_its_parenthesis() {
+        let chain = "+1".repeat(15_000);
+        assert!(tokenize(&format!("(1{chain}) + (1{chain}), 1{chain}")).is_ok());
+        let nested = tokenize(&format!("(1{chain}, 1){chain}")).unwrap_err();
+        assert_eq!(nested.state(), SqlState::STATEMENT_TOO_COMPLEX);
     }
 }
