@@ -126,8 +126,13 @@ pub fn power(base: &ArrayRef, exponent: &ArrayRef, returns: &DataType) -> Result
         // Square and multiply, keeping far more digits than the result has.
         let (mut product, mut bits) = (BigDecimal::one(), exponent.unsigned_abs());
         while bits > 0 {
-            if (square.digits() as i64 - square.fractional_digit_count()).abs() > 1000 {
-                return Err(out_of_range(returns));
+            let magnitude = square.digits() as i64 - square.fractional_digit_count();
+            if magnitude.abs() > 1000 {
+                let vanishes = (magnitude < 0) == (exponent > 0);
+                return match vanishes {
+                    true => decimal::fit(&BigDecimal::from(0), returns),
+                    false => Err(out_of_range(returns)),
+                };
             }
             if bits & 1 == 1 {
                 product = (product * &square).with_prec(150).normalized();
