@@ -23,7 +23,12 @@ pub struct JsonWriter<'a> {
 impl<'a> JsonWriter<'a> {
     /// With `bare_nan`, NaN and the infinities are not quoted, which strict parsers refuse.
     pub fn new(array: &'a ArrayRef, zone: Zone, bare_nan: bool) -> Result<Self> {
-        let inner = |array| Self::new(array, zone, bare_nan);
+        Self::build(array, zone, bare_nan, false)
+    }
+
+    /// With `iso`, timestamps are spelled as ISO 8601 does.
+    fn build(array: &'a ArrayRef, zone: Zone, bare_nan: bool, iso: bool) -> Result<Self> {
+        let inner = |array| Self::build(array, zone, bare_nan, iso);
         let write: WriteRow = match array.data_type() {
             DataType::Boolean => {
                 let flags = array.as_boolean();
@@ -61,13 +66,15 @@ impl<'a> JsonWriter<'a> {
                 })
             }
             other => {
-                let (text, number) = (TextWriter::new(array, zone)?, Family::of(other).is_number());
+                let (text, family) = (TextWriter::new(array, zone)?, Family::of(other));
+                let number = family.is_number();
+                let respells = iso && matches!(family, Family::Timestamp | Family::TimestampTz);
                 Box::new(move |row, out| {
                     let start = out.len();
                     text.write(row, out);
                     if !number || !(bare_nan || out.ends_with(|c: char| c.is_ascii_digit())) {
                         let value = out.split_off(start);
-                        write_string(out, &value);
+                        write_string(out, &if respells { as_iso(&value) } else { value });
                     }
                 })
             }
@@ -91,17 +98,18 @@ impl<'a> JsonWriter<'a> {
     }
 }
 
-/// `to_json`, which spells a timestamp as ISO 8601 does.
+fn as_iso(timestamp: &str) -> String {
+    let mut iso = timestamp.replacen(' ', "T", 1);
+    if matches!(iso.as_bytes(), [.., b'+' | b'-', _, _]) {
+        iso.push_str(":00");
+    }
+    iso
+}
+
 pub(crate) fn to_json(values: &ArrayRef, zone: Zone) -> Result<ArrayRef> {
-    let (writer, family) = (JsonWriter::new(values, zone, false)?, Family::of(values.data_type()));
+    let writer = JsonWriter::build(values, zone, false, true)?;
     text_rows(&[values], |row, out| {
         writer.write(row, out);
-        if matches!(family, Family::Timestamp | Family::TimestampTz) {
-            *out = out.replacen(' ', "T", 1);
-            if matches!(out.as_bytes(), [.., b'+' | b'-', _, _, b'"']) {
-                out.insert_str(out.len() - 1, ":00");
-            }
-        }
         Ok(())
     })
 }
