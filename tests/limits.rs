@@ -50,6 +50,15 @@ async fn generated_sql_runs_up_to_the_limits() {
 }
 
 #[tokio::test]
+async fn a_type_that_is_nested_too_deeply_is_refused() {
+    let (_server, client) = serving(&[]).await;
+    for (open, close) in [("", "[]"), ("ARRAY<", " >"), ("TABLE(a int, b ", ")")] {
+        let name = format!("{}int{}", open.repeat(12_000), close.repeat(12_000));
+        client.fails(&format!("SELECT NULL::{name}"), "54001", "too complex").await;
+    }
+}
+
+#[tokio::test]
 async fn a_file_of_too_many_columns_is_refused() {
     let header: Vec<_> = (0..20_001).map(|n| format!("c{n}")).collect();
     let (_server, client) = serving(&[("wide.csvh", &header.join(","))]).await;
@@ -83,6 +92,24 @@ async fn a_short_statement_that_stands_for_a_huge_one_is_refused() {
         format!("SELECT n FROM @ WHERE n IN ({}1) UNION ALL SELECT n FROM @", "1,".repeat(500));
     for link in ["SELECT n + n AS n FROM @", &doubling] {
         client.fails(&chain(link, 40), "54001", "too complex").await;
+    }
+}
+
+#[tokio::test]
+async fn an_expression_that_outgrows_its_text_is_refused() {
+    let server = Server::start_with(&["--memory-limit", "64MB"]);
+    let client = server.connect().await;
+    let select = |value: &str| format!("SELECT {value} FROM generate_series(1, 1) g(n)");
+    let nested = |level: &str, depth: usize| {
+        select(&(0..depth).fold("(n = 1)".to_owned(), |inner, _| level.replace('@', &inner)))
+    };
+    for level in ["(@ BETWEEN true AND true)", "(@ BETWEEN SYMMETRIC true AND true)"] {
+        assert_eq!(client.rows(&nested(level, 4)).await, ["t"]);
+        client.fails(&nested(level, 40), "54001", "too complex").await;
+    }
+    let row = format!("({}n)", "n, ".repeat(20_000));
+    for value in [format!("{row} < {row}"), format!("(ARRAY[n]){}", "[:]".repeat(10_000))] {
+        client.fails(&select(&value), "54001", "too complex").await;
     }
 }
 

@@ -7,8 +7,8 @@ use kiri_common::Result;
 use kiri_exec::pg_type;
 use kiri_exec::types::full_type_name;
 
+use super::plan::filter;
 use super::scope::{Clause, Frame};
-use super::subquery::filter;
 use super::{Binder, Bound, Relation, Typed};
 use crate::catalog::{self, texts};
 use crate::file_scan;

@@ -12,6 +12,7 @@ mod bytes;
 mod call;
 mod catalog_functions;
 mod coerce;
+mod common_table;
 mod datetime;
 mod datetime_parts;
 mod decorrelate;
@@ -29,8 +30,10 @@ mod live;
 mod nested;
 mod object;
 mod operator;
+mod order;
 mod ordered_set;
 mod pg_catalog;
+mod plan;
 mod query;
 mod scope;
 mod select;
@@ -53,13 +56,14 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
+use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::sql::sqlparser::ast;
 use kiri_common::{Error, Result, SqlState, options};
 use kiri_exec::pg_type::Alias;
 use kiri_exec::{Builtin, Function, Settings, types};
 
-use self::query::CommonTable;
+use self::common_table::CommonTable;
+use self::plan::projection;
 use self::scope::{Frame, Scope, ScopeColumn};
 pub use self::sort_key::declared_layout;
 pub use self::write::{column_position, column_positions};
@@ -136,6 +140,11 @@ impl Typed {
     /// Whether the context decides the type.
     fn is_open(&self) -> bool {
         self.openness != Openness::Settled || self.data_type.is_null()
+    }
+
+    /// Whether it is text, or may yet be.
+    fn is_textual(&self) -> bool {
+        self.is_open() || self.family() == types::Family::Text
     }
 
     fn as_literal(&self) -> Option<&ScalarValue> {
@@ -327,16 +336,6 @@ impl<'a> Binder<'a> {
     fn frame(&mut self) -> Result<&mut Frame> {
         self.frames.last_mut().ok_or_else(|| Error::internal("an expression outside any query"))
     }
-}
-
-fn projection(plan: LogicalPlan, exprs: Vec<Expr>) -> Result<LogicalPlan> {
-    Ok(LogicalPlan::Projection(Projection::try_new(exprs, Arc::new(plan))?))
-}
-
-/// `plan` with more columns.
-fn extend(plan: LogicalPlan, more: impl IntoIterator<Item = Expr>) -> Result<LogicalPlan> {
-    let exprs: Vec<_> = plan.schema().columns().into_iter().map(Expr::Column).chain(more).collect();
-    if exprs.len() == plan.schema().fields().len() { Ok(plan) } else { projection(plan, exprs) }
 }
 
 fn syntax_error(message: impl Into<String>) -> Error {

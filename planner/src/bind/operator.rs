@@ -15,6 +15,10 @@ use super::coerce::no_operator;
 use super::expr::{number, used_repeatedly};
 use super::subquery::has_subquery;
 use super::{Binder, Typed, syntax_error};
+use crate::syntax::too_complex;
+
+/// PostgreSQL's limit. Each field makes a comparison of rows deeper.
+const MAX_ROW_FIELDS: usize = 1664;
 
 pub(super) fn comparison(op: &B) -> Option<Operator> {
     Some(match op {
@@ -229,6 +233,9 @@ impl Binder<'_> {
         if left.len() != right.len() {
             return Err(syntax_error("unequal number of entries in row expressions"));
         }
+        if left.len() > MAX_ROW_FIELDS {
+            return Err(too_complex());
+        }
         let mut rest: Option<Expr> = None;
         for (left, right) in left.into_iter().zip(right).rev() {
             let mut field = |op| self.compare(left.clone(), op, right.clone());
@@ -309,8 +316,7 @@ impl Binder<'_> {
                 *item = Typed::literal(constant);
             }
         }
-        let has_null =
-            values[1..].iter().any(|item| item.as_literal().is_some_and(ScalarValue::is_null));
+        let has_null = values[1..].iter().any(Typed::is_null);
         let mut values = values.into_iter().map(|value| value.expr);
         let value = values.next().ok_or_else(|| Error::internal("IN lost its operand"))?;
         let items: Vec<_> = values
@@ -376,7 +382,7 @@ impl Binder<'_> {
 
     /// Operands that must be text.
     fn texts(&mut self, [left, right]: [Typed; 2], symbol: &str) -> Result<[Typed; 2]> {
-        if [&left, &right].iter().any(|side| !side.is_open() && side.family() != Family::Text) {
+        if !left.is_textual() || !right.is_textual() {
             return Err(no_operator(&left.type_name(), symbol, &right.type_name()));
         }
         Ok([self.settle(left)?, self.settle(right)?])

@@ -15,9 +15,9 @@ use kiri_exec::stock;
 use kiri_exec::types::{Family, TIMESTAMP, decimal_for, digits};
 
 use super::call::{Call, fields_of, no_function};
+use super::plan::{extend, filter, projection};
 use super::scope::Clause;
-use super::subquery::filter;
-use super::{Binder, Typed, aggregate, extend, projection, refuse};
+use super::{Binder, Typed, aggregate, refuse};
 use crate::Parameters;
 use crate::syntax::folded;
 
@@ -37,10 +37,6 @@ pub(super) const NAMES: &[&str] = &[
 
 fn windowing_error(message: impl Into<String>) -> Error {
     Error::new(SqlState::WINDOWING_ERROR, message)
-}
-
-fn is_null(value: &Typed) -> bool {
-    value.as_literal().is_some_and(ScalarValue::is_null)
 }
 
 fn window_expr(
@@ -244,8 +240,8 @@ impl Binder<'_> {
             return Err(Error::new(state, message));
         }
         match (name, &args[..]) {
-            ("ntile", [count]) if is_null(count) => return Typed::null(&DataType::Int32),
-            (_, [value, offset, ..]) if is_null(offset) => return Typed::null(&value.data_type),
+            ("ntile", [count]) if count.is_null() => return Typed::null(&DataType::Int32),
+            (_, [value, offset, ..]) if offset.is_null() => return Typed::null(&value.data_type),
             _ => {}
         }
         let data_type =

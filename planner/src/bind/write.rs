@@ -13,9 +13,10 @@ use kiri_exec::Function;
 use kiri_exec::pg_type::Alias;
 use kiri_exec::types::{Family, type_name};
 
-use super::from::{beside, join, one_row};
+use super::from::{beside, one_row};
+use super::plan::{filter, join};
 use super::scope::{Clause, Frame, Scope};
-use super::subquery::{filter, has_subquery};
+use super::subquery::has_subquery;
 use super::text_columns::Mentions;
 use super::{Binder, Bound, Relation, Typed, refuse, sql_type, syntax_error};
 use crate::syntax::{ColumnDefinition, Delete, Insert, folded, located, parse_expression};
@@ -93,7 +94,7 @@ impl Binder<'_> {
         let is_alike = from == wanted
             || (from.is_number() && wanted.is_number())
             || (from.is_instant() && wanted.is_instant());
-        if value.is_open() || is_alike || from == Family::Text || wanted == Family::Text {
+        if value.is_textual() || is_alike || wanted == Family::Text {
             let value = self.convert(value, to)?;
             return Ok(match places {
                 Some(places) => self.builtin(
