@@ -199,3 +199,10 @@ fn the_example_configuration_is_valid_with_every_line_in_use() {
     let (code, _, complaint) = finish(command(&folder, &flags).spawn().unwrap());
     assert_eq!((code, complaint.as_str()), (0, ""));
 }
+
+#[test]
+fn a_statement_with_a_very_deep_tree_fails_like_any_other() {
+    let (code, _, stderr) =
+        run(&["sql", &format!("SELECT NULL::TABLE(a int{})", "[]".repeat(19_900))]);
+    assert_eq!(code, 1, "{stderr}");
+}

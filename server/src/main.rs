@@ -18,6 +18,7 @@ mod wire;
 
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
+use std::thread;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
@@ -26,6 +27,7 @@ use tracing_subscriber::EnvFilter;
 
 use crate::config::{Config, Flags, LogFormat};
 use crate::console::Format;
+use crate::session::STACK_BYTES;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -61,7 +63,12 @@ enum Command {
 
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
-    run(arguments).unwrap_or_else(|error| {
+    // The console handles syntax trees, which can be too deep for the main thread's stack.
+    let thread = thread::Builder::new().stack_size(STACK_BYTES).spawn(|| run(arguments));
+    let outcome = thread
+        .map_err(|error| Error::io("start a thread", &error))
+        .and_then(|thread| thread.join().map_err(|panic| Error::from_panic(&*panic))?);
+    outcome.unwrap_or_else(|error| {
         console::report_error(&error, "");
         ExitCode::FAILURE
     })

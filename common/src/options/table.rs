@@ -96,7 +96,7 @@ options! {
     MAX_DECOMPRESSED_SIZE: u64 = "store.max_decompressed_size", Bytes(1, MAX), "100GB", All,
         "The most that one compressed text or JSON file may hold.";
     SPLIT_SIZE: u64 = "store.split_size", Bytes(1, 1 << 28), "1MB", All,
-        "How much of a text file one thread reads at a time.";
+        "How much of a text or JSON file one thread reads at a time.";
     HASH_DISTRIBUTE: bool = "store.partition.hash_distribute", Bool, "false", All,
         "PARTITION BY sends each key value to one writer, which gives fewer and larger files.";
     HBASE_PUSHDOWN: bool = "store.hbase.pushdown", Bool, "true", All,

@@ -82,7 +82,11 @@ impl Binder<'_> {
                 ast::Expr::Rollup(given) => lists(given).map(|parts| {
                     (0..=parts.len()).rev().map(|length| parts[..length].concat()).collect()
                 })?,
-                ast::Expr::Cube(given) if given.len() <= 12 => {
+                ast::Expr::Cube(given) if given.len() > 12 => {
+                    let message = "CUBE is limited to 12 elements";
+                    return Err(Error::new(SqlState::STATEMENT_TOO_COMPLEX, message));
+                }
+                ast::Expr::Cube(given) => {
                     lists(given)?.iter().fold(vec![Vec::new()], |sets, part| {
                         product(&sets, &[part.clone(), Vec::new()])
                     })

@@ -79,7 +79,7 @@ pub fn script(config: EngineConfig, query: Option<String>, format: Format) -> Re
     })
 }
 
-/// Printing blocks the main thread, so a second one serves timers and Ctrl-C.
+/// Printing blocks the calling thread, so a second one serves timers and Ctrl-C.
 fn runtime() -> Result<Runtime> {
     let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build();
     runtime.map_err(|error| Error::io("start a thread", &error))
