@@ -2,7 +2,8 @@
 
 use std::ops::{Add, Div, Mul, Sub};
 
-use arrow::array::{Array, ArrayRef};
+use arrow::array::{Array, ArrayRef, Decimal128Array};
+use arrow::buffer::NullBuffer;
 use arrow::compute::kernels::numeric;
 use arrow::datatypes::{
     ArrowPrimitiveType, DataType, Decimal128Type, Decimal256Type, DecimalType, Float32Type,
@@ -99,12 +100,28 @@ fn on_digits<T: DecimalType>(
     })
 }
 
-fn multiply_digits(a: i128, b: i128) -> Option<i128> {
-    // One machine multiplication, where the general check takes several.
-    match (i64::try_from(a), i64::try_from(b)) {
-        (Ok(a), Ok(b)) => Some(i128::from(a) * i128::from(b)),
-        _ => a.checked_mul(b),
+/// [`on_digits`] for 128 bits. Nearly all digits fit in 64, and then `plain` cannot overflow.
+fn on_narrow_digits(
+    (a, b, returns): (&ArrayRef, &ArrayRef, &DataType),
+    plain: impl Fn(i128, i128) -> i128,
+    checked: impl Fn(i128, i128) -> Option<i128>,
+) -> Result<ArrayRef> {
+    let [x, y] = [a, b].map(|side| kernel::primitive::<Decimal128Type>(side));
+    let precision = digits(returns).map_or(0, |(whole, scale)| (whole + scale).clamp(0, 38));
+    let (most, mut lost, mut is_over) = (10u128.pow(precision as u32) - 1, 0, false);
+    let each = x?.values().iter().zip(y?.values().iter()).map(|(a, b)| {
+        let (short_a, short_b) = (i128::from(*a as i64), i128::from(*b as i64));
+        let result = plain(short_a, short_b);
+        lost |= (((a ^ short_a) | (b ^ short_b)) >> 64) as u64;
+        is_over |= result.cast_unsigned().wrapping_add(most) > 2 * most;
+        result
+    });
+    let values: Vec<_> = each.collect();
+    if lost != 0 || is_over {
+        return on_digits::<Decimal128Type>(a, b, returns, checked);
     }
+    let nulls = NullBuffer::union(a.nulls(), b.nulls());
+    kernel::finish(Decimal128Array::new(values.into(), nulls), returns)
 }
 
 fn decimals(op: Function, a: &ArrayRef, b: &ArrayRef, returns: &DataType) -> Result<ArrayRef> {
@@ -120,10 +137,10 @@ fn decimals(op: Function, a: &ArrayRef, b: &ArrayRef, returns: &DataType) -> Res
     };
     match op {
         Function::Add if narrow && aligned => {
-            on_digits::<Decimal128Type>(a, b, returns, i128::checked_add)
+            on_narrow_digits((a, b, returns), i128::add, i128::checked_add)
         }
         Function::Subtract if narrow && aligned => {
-            on_digits::<Decimal128Type>(a, b, returns, i128::checked_sub)
+            on_narrow_digits((a, b, returns), i128::sub, i128::checked_sub)
         }
         Function::Add if wide && aligned => {
             on_digits::<Decimal256Type>(a, b, returns, i256::checked_add)
@@ -132,7 +149,7 @@ fn decimals(op: Function, a: &ArrayRef, b: &ArrayRef, returns: &DataType) -> Res
             on_digits::<Decimal256Type>(a, b, returns, i256::checked_sub)
         }
         Function::Multiply if narrow && scale_a + scale_b == scale => {
-            on_digits::<Decimal128Type>(a, b, returns, multiply_digits)
+            on_narrow_digits((a, b, returns), i128::mul, i128::checked_mul)
         }
         Function::Divide if *returns == crate::types::NUMERIC => {
             decimal::rows(&[a, b], returns, |row| decimal::divide(&x, &y, row))

@@ -22,6 +22,7 @@ mod json_text;
 mod kernel;
 mod lenient;
 mod math;
+mod memo;
 mod memory;
 mod nested;
 mod number_pattern;
@@ -39,6 +40,7 @@ mod sliding;
 mod spill;
 pub mod stock;
 mod strings;
+mod tap;
 mod term;
 pub mod text;
 mod type_spec;
@@ -54,6 +56,7 @@ pub use interrupt::{
     Checkpoint, activity_of, is_interruptible, make_interruptible, sleep, unguarded,
 };
 pub use lenient::{Lenient, conjunction_mask, make_lenient};
+pub use memo::Memo;
 pub use memory::{memory_limit, runtime};
 pub use receiver::{BYTES_RECEIVED, ReceiverExec, Route};
 pub use room::with_small_constants;

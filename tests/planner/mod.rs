@@ -3,6 +3,7 @@
 mod edited;
 mod estimates;
 pub mod random_joins;
+mod reuse;
 mod sieves;
 mod strategy;
 pub mod tpch;

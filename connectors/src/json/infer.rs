@@ -75,17 +75,7 @@ fn is_double(text: &str) -> bool {
 }
 
 /// Whether a scalar loses nothing as `data_type`.
-#[inline]
 pub(super) fn fits(value: Value, data_type: &DataType, format: &JsonFormat) -> bool {
-    let is_usual = match (value.kind(), data_type) {
-        (Kind::Integer, DataType::Int64 | DataType::Float64) => value.text().len() <= 15,
-        (Kind::Float, DataType::Float64) => is_double(value.text()),
-        _ => false,
-    };
-    is_usual || keeps_shape(value, data_type, format)
-}
-
-fn keeps_shape(value: Value, data_type: &DataType, format: &JsonFormat) -> bool {
     let mut shape = Shape::Scalar(data_type.clone());
     shape.merge(&scalar_shape(value, format), &mut 0);
     shape == Shape::Scalar(data_type.clone())

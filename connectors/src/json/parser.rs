@@ -31,11 +31,14 @@ pub struct Parser<'a> {
     pub at: usize,
     format: JsonFormat,
     pub tape: Tape<'a>,
+    /// The lengths of the last record's keys, and how many keys this one has had so far.
+    key_lengths: [u8; 256],
+    keys: u8,
 }
 
 impl<'a> Parser<'a> {
     pub fn new(text: &'a str, format: JsonFormat) -> Self {
-        Self { text, at: 0, format, tape: Tape::new(text) }
+        Self { text, at: 0, format, tape: Tape::new(text), key_lengths: [0; 256], keys: 0 }
     }
 
     /// Skips white space and comments, and gives the byte after them.
@@ -49,6 +52,7 @@ impl<'a> Parser<'a> {
     pub fn record(&mut self) -> Result<(), Failure> {
         self.tape.nodes.clear();
         self.tape.text.clear();
+        self.keys = 0;
         self.at = self.container::<b'}'>(self.at, 0).map_err(|failure| self.stop_at(*failure))?;
         Ok(())
     }
@@ -110,7 +114,7 @@ impl<'a> Parser<'a> {
         let (mut at, mut next) = self.token(at + 1)?;
         while next != CLOSE {
             if is_object {
-                at = if next == b'"' { self.string(at)? } else { self.bare_key(at)? };
+                at = if next == b'"' { self.key(at)? } else { self.bare_key(at)? };
                 (at, next) = self.token(at)?;
                 if next != b':' {
                     return fail(at, self.unexpected_at(at, "\":\""));
@@ -188,16 +192,32 @@ impl<'a> Parser<'a> {
     /// The first quote, backslash or line feed from `at` on, or else the end of the text.
     #[inline(always)]
     fn plain_end(&self, mut at: usize) -> usize {
-        const STOPS: [u8; 3] = *b"\"\\\n";
         while let Some(bytes) = self.rest(at).first_chunk() {
-            let [a, b, c] = STOPS.map(u8x16::splat);
-            let bytes = u8x16::from_array(*bytes);
-            match (bytes.simd_eq(a) | bytes.simd_eq(b) | bytes.simd_eq(c)).to_bitmask() {
+            match stops(bytes) {
                 0 => at += 16,
                 found => return at + found.trailing_zeros() as usize,
             }
         }
         at + self.rest(at).iter().take_while(|byte| !STOPS.contains(byte)).count()
+    }
+
+    /// A key is mostly as long as it was in the last record. The processor can go on while that is
+    /// being checked, whereas it would have to wait for the key's end to be found.
+    #[inline(always)]
+    fn key(&mut self, at: usize) -> Parsed {
+        let place = usize::from(self.keys);
+        self.keys = self.keys.wrapping_add(1);
+        let length = usize::from(self.key_lengths[place] % 16);
+        if let Some(bytes) = self.rest(at + 1).first_chunk()
+            && stops(bytes) << (31 - length) == 1 << 31
+            && bytes[length] == b'"'
+        {
+            self.tape.push(Kind::String, at + 1, at + 1 + length);
+            return Ok(at + length + 2);
+        }
+        let end = self.string(at)?;
+        self.key_lengths[place] = (end - at - 2) as u8;
+        Ok(end)
     }
 
     #[inline(always)]
@@ -249,6 +269,17 @@ impl<'a> Parser<'a> {
         };
         Ok((meant, 1 + letter.len_utf8()))
     }
+}
+
+/// What ends the plain part of a string.
+const STOPS: [u8; 3] = *b"\"\\\n";
+
+/// A bit for each of `bytes` that is one of [`STOPS`].
+#[inline(always)]
+fn stops(bytes: &[u8; 16]) -> u32 {
+    let (bytes, [a, b, c]) = (u8x16::from_array(*bytes), STOPS);
+    let is = |stop| bytes.simd_eq(u8x16::splat(stop));
+    (is(a) | is(b) | is(c)).to_bitmask()
 }
 
 #[inline]

@@ -9,14 +9,14 @@ use arrow::array::{
 };
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::DataType;
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use kiri_common::{Error, Result, SqlState};
 use kiri_exec::{Settings, cast, types};
 
 use super::infer::{as_double, fits};
 use super::records::Records;
 use super::split;
-use super::tape::{Kind, Value};
+use super::tape::{Kind, Place, Value};
 use crate::files::{FileReader, max_record_bytes};
 use crate::format::JsonFormat;
 use crate::scan::{Chunk, Chunks, RAISE_INFERENCE_SIZE, Request, misfit};
@@ -87,9 +87,22 @@ impl Rules {
 
 /// The builders of an object's members.
 struct Members {
-    builders: IndexMap<String, Builder>,
+    names: IndexSet<String>,
+    builders: Vec<Builder>,
+    /// By [`sketch`]: one more than the place of the last name that has it, or 0 if none has.
+    sketches: [u16; 64],
+    /// For each name, where its value is in the current object.
+    found: Vec<Option<Place>>,
     /// Whether the query sees the whole object, and so would miss a key that has no builder.
     whole: bool,
+}
+
+/// A hash of little more than a key's length, which rules out most keys that are not wanted.
+#[inline]
+fn sketch(key: &[u8]) -> usize {
+    let [first, last] =
+        [key.first(), key.last()].map(|byte| byte.map_or(0, |byte| usize::from(*byte)));
+    (key.len() * 9 + first * 5 + last) % 64
 }
 
 impl Members {
@@ -98,53 +111,75 @@ impl Members {
         fields: impl Iterator<Item = (&'a String, &'a DataType)>,
         whole: bool,
     ) -> Self {
-        let builders = fields.map(|(name, data_type)| {
-            (name.clone(), Builder::new(format!("{parent}{name}"), data_type))
-        });
-        Self { builders: builders.collect(), whole }
+        let fields: IndexMap<_, _> = fields.collect();
+        let mut sketches = [0; 64];
+        for (name, number) in fields.keys().zip((1..u16::MAX).chain(std::iter::repeat(1))) {
+            sketches[sketch(name.as_bytes())] = number;
+        }
+        let builder =
+            |(name, data_type): (_, &&DataType)| Builder::new(format!("{parent}{name}"), data_type);
+        Self {
+            names: fields.keys().map(|name| (*name).clone()).collect(),
+            builders: fields.iter().map(builder).collect(),
+            sketches,
+            found: vec![None; fields.len()],
+            whole,
+        }
+    }
+
+    /// The place of `key` among the names. It is often the `next` one.
+    #[inline]
+    fn find(&self, key: Value, next: usize) -> Option<usize> {
+        let bytes = key.bytes();
+        let likely = usize::from(self.sketches[sketch(bytes)]).checked_sub(1)?;
+        let is_it =
+            |index| self.names.get_index(index).is_some_and(|name| name.as_bytes() == bytes);
+        match self.names.len() {
+            _ if is_it(likely) => Some(likely),
+            _ if is_it(next) => Some(next),
+            ..=8 => self.names.iter().position(|name| name.as_bytes() == bytes),
+            _ => self.names.get_index_of(key.text()),
+        }
     }
 
     fn append(&mut self, object: Option<Value>, rules: &Rules) -> Result<()> {
+        let Some(object) = object else {
+            rules.count_absent(self.builders.len())?;
+            return self.builders.iter_mut().try_for_each(|builder| builder.append(None, rules));
+        };
         // Found first and appended after, so that of a repeated key the last counts.
-        let (mut few, mut many) = ([None; 16], Vec::new());
-        let values = few.get_mut(..self.builders.len()).unwrap_or_else(|| {
-            many.resize(self.builders.len(), None);
-            &mut many
-        });
-        let (mut next, mut absent) = (0, values.len());
-        for (key, value) in object.iter().flat_map(|object| object.members()) {
-            let found = match self.builders.len() {
-                _ if self.builders.get_index(next).is_some_and(|(name, _)| name == key) => {
-                    Some(next)
-                }
-                ..=8 => self.builders.keys().position(|name| name == key),
-                _ => self.builders.get_index_of(key),
-            };
-            match found {
+        let (mut next, mut absent) = (0, self.builders.len());
+        for (key, value) in object.pairs() {
+            match self.find(key, next) {
                 Some(index) => {
-                    absent -= usize::from(values[index].replace(value).is_none());
+                    absent -= usize::from(self.found[index].replace(value.place()).is_none());
                     next = index + 1;
                 }
-                None if self.whole && rules.sampled => {
-                    let message = format!(
-                        "key \"{key}\" is not among the columns found in a sample of the table"
-                    );
-                    return Err(Error::new(SqlState::BAD_FILE_FORMAT, message)
-                        .hint(format!("{RAISE_INFERENCE_SIZE}.")));
-                }
+                None if self.whole && rules.sampled => return Err(unknown_key(key.text())),
                 None => {}
             }
         }
-        rules.count_absent(absent)?;
-        self.builders
-            .values_mut()
-            .zip(values)
-            .try_for_each(|(builder, value)| builder.append(*value, rules))
+        if absent > 0 {
+            rules.count_absent(absent)?;
+        }
+        for (builder, place) in self.builders.iter_mut().zip(&mut self.found) {
+            let value = place.take().map(|place| object.beside(place));
+            if value.and_then(|value| builder.append_usual(value)).is_none() {
+                builder.append(value, rules)?;
+            }
+        }
+        Ok(())
     }
 
     fn finish(&mut self) -> Result<Vec<ArrayRef>> {
-        self.builders.values_mut().map(Builder::finish).collect()
+        self.builders.iter_mut().map(Builder::finish).collect()
     }
+}
+
+#[cold]
+fn unknown_key(key: &str) -> Error {
+    let message = format!("key \"{key}\" is not among the columns found in a sample of the table");
+    Error::new(SqlState::BAD_FILE_FORMAT, message).hint(format!("{RAISE_INFERENCE_SIZE}."))
 }
 
 struct Builder {
@@ -187,6 +222,32 @@ impl Builder {
             _ => Values::Spelled(StringViewBuilder::with_capacity(0)),
         };
         Self { path, data_type: data_type.clone(), values }
+    }
+
+    /// Takes a value that is plainly of the column's type, and leaves any other.
+    #[inline]
+    fn append_usual(&mut self, value: Value) -> Option<()> {
+        /// A double holds any number of so many digits.
+        const SHORT: usize = 15;
+        let short = || Some(value.bytes()).filter(|bytes| bytes.len() <= SHORT);
+        match (&mut self.values, value.kind()) {
+            (Values::Text(builder), Kind::String) => builder.append_value(value.text()),
+            (Values::Integer(builder), Kind::Integer) => {
+                let whole = |digits: &[u8]| {
+                    digits.iter().fold(0, |whole, digit| whole * 10 + i64::from(digit & 15))
+                };
+                builder.append_value(match short()? {
+                    [b'-', digits @ ..] => -whole(digits),
+                    digits => whole(digits),
+                });
+            }
+            (Values::Double(builder), Kind::Integer | Kind::Float) => {
+                let double: f64 = fast_float2::parse(short()?).ok()?;
+                builder.append_value(double.is_normal().then_some(double)?);
+            }
+            _ => return None,
+        }
+        Some(())
     }
 
     fn append(&mut self, value: Option<Value>, rules: &Rules) -> Result<()> {

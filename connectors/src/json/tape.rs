@@ -114,7 +114,21 @@ pub struct Value<'a> {
     index: usize,
 }
 
+/// Where a value is on its tape.
+#[derive(Clone, Copy)]
+pub struct Place(usize);
+
 impl<'a> Value<'a> {
+    pub fn place(self) -> Place {
+        Place(self.index)
+    }
+
+    /// Another value of the same tape.
+    pub fn beside(self, Place(index): Place) -> Self {
+        Self { index, ..self }
+    }
+
+    #[inline]
     pub fn kind(self) -> Kind {
         self.tape.nodes[self.index].kind
     }
@@ -127,6 +141,15 @@ impl<'a> Value<'a> {
         &text[node.start as usize..node.end as usize]
     }
 
+    /// The same as [`Self::text`], with fewer checks.
+    #[inline]
+    pub fn bytes(self) -> &'a [u8] {
+        let node = self.tape.nodes[self.index];
+        let text = if node.is_own { &self.tape.text } else { self.tape.source };
+        &text.as_bytes()[node.start as usize..node.end as usize]
+    }
+
+    #[inline]
     fn end(self) -> usize {
         match self.kind() {
             Kind::Array | Kind::Object => self.tape.nodes[self.index].end as usize,
@@ -144,12 +167,18 @@ impl<'a> Value<'a> {
     }
 
     pub fn members(self) -> impl Iterator<Item = (&'a str, Self)> {
+        self.pairs().map(|(key, value)| (key.text(), value))
+    }
+
+    /// An object's keys and values.
+    #[inline]
+    pub fn pairs(self) -> impl Iterator<Item = (Self, Self)> {
         let (mut next, end) = (self.index + 1, self.end());
         std::iter::from_fn(move || {
             let key = (next < end).then_some(Self { tape: self.tape, index: next })?;
             let value = Self { tape: self.tape, index: next + 1 };
             next = value.end();
-            Some((key.text(), value))
+            Some((key, value))
         })
     }
 

@@ -31,10 +31,10 @@ use datafusion::physical_plan::{
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt};
 use kiri_common::{Options, Result};
-use kiri_exec::{Settings, Sifting, activity_of};
+use kiri_exec::{Settings, Sifting, Term, activity_of};
 
 use super::run::{Run, Shared};
-use super::{Morsel, ScanSpec, Watch, schema_of};
+use super::{Morsel, ScanColumn, ScanSpec, Watch, schema_of};
 use crate::Storage;
 use crate::share::Hands;
 
@@ -110,9 +110,34 @@ impl ScanExec {
         &self.shared.spec
     }
 
+    /// Whether `other` reads the same, under whatever names, and nothing above has a say in either.
+    pub fn gives_same_rows(&self, other: &Self) -> bool {
+        let nameless = |scan: &Self| {
+            let is_free = scan.dynamic.is_empty() && scan.sieves.is_empty();
+            let mut spec =
+                Some(scan.spec()).filter(|spec| is_free && spec.limit.is_none())?.clone();
+            spec.filters.iter_mut().for_each(|filter| number_columns(filter, &spec.columns));
+            spec.columns.iter_mut().for_each(|column| column.name.clear());
+            serde_json::to_vec(&spec).ok()
+        };
+        self.spec().morsels.len() == other.spec().morsels.len()
+            && nameless(self).is_some_and(|own| Some(own) == nameless(other))
+    }
+
     /// The filters that operators above will tighten while this runs.
     pub fn dynamic_filters(&self) -> &[PhysicalExprRef] {
         &self.dynamic
+    }
+}
+
+/// Has `term` call each of `columns` by its place among them.
+fn number_columns(term: &mut Term, columns: &[ScanColumn]) {
+    match term {
+        Term::Column { column } => {
+            *column = format!("{:?}", columns.iter().position(|own| own.name == *column));
+        }
+        Term::Literal { .. } => {}
+        Term::Call { args, .. } => args.iter_mut().for_each(|arg| number_columns(arg, columns)),
     }
 }
 

@@ -32,7 +32,7 @@ use crate::{Storage, json, parquet, text};
 
 /// A query with a small LIMIT is likely done after this many rows.
 const LIMITED_BATCH_ROWS: usize = 1024;
-/// A scan that drops rows reads this many batches at a go, so that what is left is not tiny.
+/// A scan that drops most rows reads this many batches at a go, so that what is left is not tiny.
 const FILTERED_BATCHES: usize = 4;
 
 pub fn compile(
@@ -118,6 +118,7 @@ pub(super) struct Run {
     files_read: Count,
     bytes_read: Count,
     rows_read: Count,
+    rows_kept: Count,
     bytes_skipped: Count,
     time: Time,
 }
@@ -161,6 +162,7 @@ impl Run {
             files_read,
             bytes_read,
             rows_read: counter("rows_read"),
+            rows_kept: Count::new(),
             bytes_skipped,
             time: MetricBuilder::new(metrics).elapsed_compute(partition),
         }
@@ -204,7 +206,10 @@ impl Run {
                 Some(rows) => {
                     run.rows_read.add(rows);
                     let finisher = &finishers[morsel.file];
-                    Some(finisher.finish(reading, rows, file, tally.as_ref(), &run.sifters)?)
+                    let kept =
+                        finisher.finish(reading, rows, file, tally.as_ref(), &run.sifters)?;
+                    run.rows_kept.add(kept.num_rows());
+                    Some(kept)
                 }
                 None => {
                     run.activity.read_bytes(morsel.bytes);
@@ -249,8 +254,9 @@ impl Run {
     fn open(&self, morsel: Morsel, file: &TableFile) -> Result<Option<Reading>> {
         let Shared { spec, storage, splits, finishers, .. } = &*self.shared;
         let finisher = &finishers[morsel.file];
-        let drops_rows =
-            spec.limit.is_none() && (finisher.has_filters() || !self.sifters.is_empty());
+        let drops_rows = spec.limit.is_none()
+            && (finisher.has_filters() || !self.sifters.is_empty())
+            && self.rows_kept.value() * 2 <= self.rows_read.value();
         let request = Request {
             columns: finisher
                 .columns()

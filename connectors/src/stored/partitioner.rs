@@ -69,6 +69,12 @@ fn spill_failed(error: std::io::Error) -> Error {
     Error::io("write a spill file of the table", &error)
 }
 
+/// `rows` of `batches`, with their texts laid out in the same order. One column stays in the cache
+/// while it is gathered, and the encoders then read straight through memory.
+fn gathered(batches: Vec<RecordBatch>, rows: &[(usize, usize)]) -> Result<RecordBatch> {
+    compact(&interleave_record_batch(&batches.iter().collect::<Vec<_>>(), rows)?)
+}
+
 impl Partitioner {
     /// `names` never ends. `memory` is about what this writer may count on.
     pub fn new(
@@ -149,15 +155,24 @@ impl Partitioner {
 
     fn gather(&mut self) -> Result<()> {
         let batches = std::mem::take(&mut self.batches);
-        let batches: Vec<_> = batches.iter().collect();
-        for position in 0..self.partitions.len() {
-            for rows in std::mem::take(&mut self.partitions[position].held).chunks(GATHER_ROWS) {
-                self.write(position, &interleave_record_batch(&batches, rows)?)?;
-            }
+        let partitions = self.partitions.iter_mut().map(|partition| &mut partition.held);
+        let held: Vec<_> = partitions
+            .chain(self.spills.iter_mut().map(|spill| &mut spill.held))
+            .map(std::mem::take)
+            .collect();
+        let (all, mut done) = (gathered(batches, &held.concat())?, 0);
+        let mut runs = held.iter().map(|rows| {
+            let (all, start, end) = (&all, done, done + rows.len());
+            done = end;
+            (start..end)
+                .step_by(GATHER_ROWS)
+                .map(move |at| all.slice(at, GATHER_ROWS.min(end - at)))
+        });
+        for (position, mut run) in (0..self.partitions.len()).zip(&mut runs) {
+            run.try_for_each(|batch| self.write(position, &batch))?;
         }
-        for spill in &mut self.spills {
-            for rows in std::mem::take(&mut spill.held).chunks(GATHER_ROWS) {
-                let batch = interleave_record_batch(&batches, rows)?;
+        for (spill, run) in self.spills.iter_mut().zip(runs) {
+            for batch in run {
                 let writer = match &mut spill.writer {
                     Some(writer) => writer,
                     None => {

@@ -20,6 +20,7 @@ use super::collect::Collect;
 use super::keys::can_sift;
 use super::{Plan, Sieve, Sifting};
 use crate::ReceiverExec;
+use crate::tap::tapped;
 
 /// Gives a copy of a leaf that uses the sieves, if it can.
 type Sift<'a> = &'a dyn Fn(&Plan, &[Sifting]) -> Option<Plan>;
@@ -136,5 +137,8 @@ fn place_below(join: &HashJoinExec, above: Vec<Sifting>, sift: Sift) -> Result<V
     let inner = place(Arc::clone(inner), for_inner, sift)?;
     // Those that no scan has taken need no keys.
     sieves.retain(|sieve| Arc::strong_count(sieve) > 1);
-    Ok(vec![if sieves.is_empty() { inner } else { Arc::new(Collect { inner, sieves }) }, outer])
+    Ok(vec![
+        if sieves.is_empty() { inner } else { tapped(inner, Arc::new(Collect(sieves))) },
+        outer,
+    ])
 }

@@ -3,6 +3,7 @@
 mod guards;
 mod join;
 mod planned;
+mod reuse;
 mod single_row;
 
 use std::sync::{Arc, LazyLock};
@@ -212,7 +213,7 @@ impl Chosen<'_> {
             };
             (physical, spread) = (Arc::clone(cut.plan()), Some(cut));
         } else {
-            physical = with_sieves(kiri_exec::make_spillable(physical)?)?;
+            physical = reuse::share_groupings(with_sieves(kiri_exec::make_spillable(physical)?)?)?;
             if context.options.flag(options::SAVE_PROFILE) {
                 physical = kiri_exec::profile::measure(physical)?;
             }

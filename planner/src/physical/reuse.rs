@@ -1,0 +1,121 @@
+//! Finds the groupings of one table that a plan makes more than once, as it does of a view or a
+//! `WITH` query that it names twice.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
+use datafusion::error::Result;
+use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr_common::physical_expr::is_volatile;
+use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
+use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning};
+use kiri_connectors::ScanExec;
+use kiri_exec::Memo;
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+/// Each is compared with all before it.
+const MAX_GROUPINGS: usize = 32;
+
+/// `plan` must be finished, and have its sieves.
+pub(super) fn share_groupings(plan: Plan) -> Result<Plan> {
+    let (mut groupings, mut recurses) = (Vec::new(), false);
+    plan.apply(|node| {
+        recurses |= node.is::<RecursiveQueryExec>();
+        let mode = node.downcast_ref::<AggregateExec>().map(AggregateExec::mode);
+        if mode.is_some_and(|mode| *mode != AggregateMode::Partial) {
+            groupings.push(Arc::clone(node));
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    groupings.truncate(if recurses { 0 } else { MAX_GROUPINGS });
+    let mut memos: Vec<Option<Arc<Memo>>> = vec![None; groupings.len()];
+    for (index, grouping) in groupings.iter().enumerate() {
+        if let Some(first) = groupings[..index].iter().position(|other| is_same(other, grouping)) {
+            memos[index] =
+                Some(Arc::clone(memos[first].get_or_insert_with(|| Memo::like(grouping))));
+        }
+    }
+    if memos.iter().all(Option::is_none) {
+        return Ok(plan);
+    }
+    let shared = plan.transform_down(|node| {
+        let index = groupings.iter().position(|grouping| Arc::ptr_eq(grouping, &node));
+        Ok(match index.and_then(|index| memos[index].as_ref()) {
+            Some(memo) => Transformed::new(memo.share(node), true, TreeNodeRecursion::Jump),
+            None => Transformed::no(node),
+        })
+    });
+    shared.data()
+}
+
+/// Whether both are sure to give the same rows, under whatever names.
+fn is_same(a: &Plan, b: &Plan) -> bool {
+    let outline = |plan: &Plan| {
+        let schema = plan.schema();
+        let columns =
+            schema.fields().iter().map(|own| (own.data_type().clone(), own.is_nullable()));
+        let is_plain = plan.fetch().is_none() && plan.output_ordering().is_none();
+        is_plain
+            .then(|| (columns.collect::<Vec<_>>(), plan.output_partitioning().partition_count()))
+    };
+    if a.name() != b.name() || outline(a).is_none_or(|own| Some(own) != outline(b)) {
+        return false;
+    }
+    if let (Some(a), Some(b)) = (a.downcast_ref::<ScanExec>(), b.downcast_ref()) {
+        return a.gives_same_rows(b);
+    }
+    let does_same = if let (Some(a), Some(b)) = (a.downcast_ref(), b.downcast_ref()) {
+        groups_alike(a, b)
+    } else if let (Some(a), Some(b)) = (a.downcast_ref(), b.downcast_ref()) {
+        let exprs =
+            |plan: &ProjectionExec| plan.expr().iter().map(|own| Arc::clone(&own.expr)).collect();
+        are_same(exprs(a), exprs(b))
+    } else if let (Some(a), Some(b)) = (a.downcast_ref(), b.downcast_ref()) {
+        let keys = |plan: &RepartitionExec| match plan.partitioning() {
+            Partitioning::Hash(keys, _) => keys.clone(),
+            _ => Vec::new(),
+        };
+        are_same(keys(a), keys(b))
+    } else {
+        matches!(a.name(), "CoalescePartitionsExec" | "Concat" | "CooperativeExec")
+    };
+    does_same && matches!((&a.children()[..], &b.children()[..]), ([a], [b]) if is_same(a, b))
+}
+
+fn groups_alike(a: &AggregateExec, b: &AggregateExec) -> bool {
+    let is_plain = |plan: &AggregateExec| {
+        plan.group_expr().is_single()
+            && plan.limit_options().is_none()
+            && plan.filter_expr().iter().all(Option::is_none)
+            && plan.aggr_expr().iter().all(|call| call.order_bys().is_empty())
+    };
+    let mut calls = a.aggr_expr().iter().zip(b.aggr_expr());
+    is_plain(a)
+        && is_plain(b)
+        && (a.mode(), a.aggr_expr().len()) == (b.mode(), b.aggr_expr().len())
+        && are_same(a.group_expr().input_exprs(), b.group_expr().input_exprs())
+        && calls.all(|(a, b)| {
+            (a.fun(), a.is_distinct(), a.ignore_nulls())
+                == (b.fun(), b.is_distinct(), b.ignore_nulls())
+                && are_same(a.expressions(), b.expressions())
+        })
+}
+
+fn are_same(a: Vec<PhysicalExprRef>, b: Vec<PhysicalExprRef>) -> bool {
+    let nameless = |expr: PhysicalExprRef| {
+        let unnamed = Some(expr).filter(|expr| !is_volatile(expr))?.transform(|part| {
+            Ok(match part.downcast_ref::<Column>() {
+                Some(column) => Transformed::yes(Arc::new(Column::new("", column.index())) as _),
+                None => Transformed::no(part),
+            })
+        });
+        unnamed.data().ok()
+    };
+    let [a, b] = [a, b].map(|exprs| exprs.into_iter().map(nameless).collect::<Option<Vec<_>>>());
+    a.is_some() && a == b
+}
