@@ -95,6 +95,16 @@ impl<'a> Parser<'a> {
         }
     }
 
+    /// [`Self::token`], where `likely` mostly stands right at `at`.
+    #[inline(always)]
+    fn token_like(&self, at: usize, likely: u8) -> Parsed<(usize, u8)> {
+        if self.text.as_bytes().get(at) == Some(&likely) {
+            Ok((at, likely))
+        } else {
+            self.token(at)
+        }
+    }
+
     #[cold]
     fn comment(&self, at: usize) -> Parsed {
         let length = match self.rest(at) {
@@ -115,11 +125,11 @@ impl<'a> Parser<'a> {
         while next != CLOSE {
             if is_object {
                 at = if next == b'"' { self.key(at)? } else { self.bare_key(at)? };
-                (at, next) = self.token(at)?;
+                (at, next) = self.token_like(at, b':')?;
                 if next != b':' {
                     return fail(at, self.unexpected_at(at, "\":\""));
                 }
-                (at, next) = self.token(at + 1)?;
+                (at, next) = self.token_like(at + 1, b'"')?;
             }
             at = match next {
                 b'"' => self.string(at)?,
@@ -127,9 +137,9 @@ impl<'a> Parser<'a> {
                 b'[' => self.container::<b']'>(at, depth + 1)?,
                 _ => self.bare_value(at)?,
             };
-            (at, next) = self.token(at)?;
+            (at, next) = self.token_like(at, b',')?;
             if next == b',' {
-                (at, next) = self.token(at + 1)?;
+                (at, next) = self.token_like(at + 1, b'"')?;
             } else if next != CLOSE {
                 let expected = if is_object { r#""," or "}""# } else { r#""," or "]""# };
                 return fail(at, self.unexpected_at(at, expected));
@@ -162,7 +172,7 @@ impl<'a> Parser<'a> {
 
     #[inline(always)]
     fn bare_value(&mut self, at: usize) -> Parsed {
-        let rest = self.rest(at);
+        let rest = &self.text.as_bytes()[at..];
         let known = match rest {
             [b'n', b'u', b'l', b'l', ..] => Some((Kind::Null, 4)),
             [b't', b'r', b'u', b'e', ..] => Some((Kind::Boolean, 4)),
@@ -192,7 +202,7 @@ impl<'a> Parser<'a> {
     /// The first quote, backslash or line feed from `at` on, or else the end of the text.
     #[inline(always)]
     fn plain_end(&self, mut at: usize) -> usize {
-        while let Some(bytes) = self.rest(at).first_chunk() {
+        while let Some(bytes) = sixteen(self.text.as_bytes(), at) {
             match stops(bytes) {
                 0 => at += 16,
                 found => return at + found.trailing_zeros() as usize,
@@ -208,7 +218,7 @@ impl<'a> Parser<'a> {
         let place = usize::from(self.keys);
         self.keys = self.keys.wrapping_add(1);
         let length = usize::from(self.key_lengths[place] % 16);
-        if let Some(bytes) = self.rest(at + 1).first_chunk()
+        if let Some(bytes) = sixteen(self.text.as_bytes(), at + 1)
             && stops(bytes) << (31 - length) == 1 << 31
             && bytes[length] == b'"'
         {
@@ -271,6 +281,11 @@ impl<'a> Parser<'a> {
     }
 }
 
+#[inline(always)]
+fn sixteen(bytes: &[u8], at: usize) -> Option<&[u8; 16]> {
+    bytes.get(at..at + 16)?.first_chunk()
+}
+
 /// What ends the plain part of a string.
 const STOPS: [u8; 3] = *b"\"\\\n";
 
@@ -311,8 +326,8 @@ fn code_point(bytes: &[u8]) -> Result<char, Failure> {
 fn digits(bytes: &[u8], start: usize) -> Option<usize> {
     let mut at = start;
     loop {
-        let Some(next) = bytes.get(at..)?.first_chunk() else {
-            at += bytes[at..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+        let Some(next) = sixteen(bytes, at) else {
+            at += bytes.get(at..)?.iter().take_while(|byte| byte.is_ascii_digit()).count();
             break;
         };
         let values = u8x16::from_array(*next) - u8x16::splat(b'0');
