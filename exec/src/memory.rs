@@ -84,7 +84,7 @@ impl Pool {
         } else if name.starts_with("AggregateStream") {
             // Its state becomes one value, which is copied several times on its way out.
             own <= limit / 4 && all <= limit
-        } else if own <= limit / 4 {
+        } else if own <= limit / 2 {
             // Those that can spill make room, but only when they next ask for some.
             all <= limit.saturating_add(limit / 4)
         } else {

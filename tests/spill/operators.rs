@@ -51,13 +51,13 @@ async fn windows_spill() {
             "SELECT sum(n * w), count(w), max(name) FROM (SELECT *, ({call})::bigint AS w FROM t) s"
         )
     };
-    for call in [
-        "sum(n) OVER (PARTITION BY few)",
-        "count(*) FILTER (WHERE name > '8') OVER ()",
-        "ntile(7) OVER (PARTITION BY few ORDER BY n)",
-    ] {
+    for call in ["sum(n) OVER (PARTITION BY few)", "count(*) FILTER (WHERE name > '8') OVER ()"] {
         pair.spills("Window", &over(call)).await;
     }
+    // It holds some bytes for each row of its partition, and two such would not always fit.
+    pair.run("SET max_per_node = 1").await;
+    pair.spills("Window", &over("ntile(7) OVER (PARTITION BY few ORDER BY n)")).await;
+    pair.run("SET max_per_node = 2").await;
     // Each window against the same thing without one.
     for (call, plain) in [
         (

@@ -60,7 +60,8 @@ impl FileScan {
         let prune = self.options.flag(options::PRUNING);
         let mut files = self.table.files.clone();
         let mut undecided = Vec::new();
-        for filter in filters {
+        // A join without a condition leaves this behind.
+        for filter in filters.iter().filter(|filter| **filter != lit(true)) {
             if !(prune && self.prune_by_constants(&mut files, filter, &settings)) {
                 undecided.push(filter);
             }

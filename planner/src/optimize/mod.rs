@@ -8,6 +8,7 @@
 //! limit stands once in a plan that someone edits.
 
 mod distinct;
+mod filters;
 mod inlining;
 mod join_order;
 mod join_strategy;
@@ -48,14 +49,13 @@ pub fn rewrite(
     options: &Options,
 ) -> Result<LogicalPlan> {
     static STOCK: LazyLock<Optimizer> = LazyLock::new(|| {
-        let limits = PushDownLimit::new();
-        Optimizer::with_rules(
-            Optimizer::new()
-                .rules
-                .into_iter()
-                .filter(|rule| rule.name() != limits.name())
-                .collect(),
-        )
+        let (limits, filters) = (PushDownLimit::new(), Arc::new(filters::PushFilters::default()));
+        let rules = Optimizer::new().rules.into_iter().filter(|rule| rule.name() != limits.name());
+        let mended =
+            rules.map(
+                |rule| if rule.name() == filters.name() { Arc::clone(&filters) as _ } else { rule },
+            );
+        Optimizer::with_rules(mended.collect())
     });
     inlining::check(&plan)?;
     let plan = state.analyzer().execute_and_check(plan, state.config_options(), |_, _| {})?;
