@@ -49,13 +49,15 @@ pub fn rewrite(
     options: &Options,
 ) -> Result<LogicalPlan> {
     static STOCK: LazyLock<Optimizer> = LazyLock::new(|| {
-        let (limits, filters) = (PushDownLimit::new(), Arc::new(filters::PushFilters::default()));
-        let rules = Optimizer::new().rules.into_iter().filter(|rule| rule.name() != limits.name());
-        let mended =
-            rules.map(
-                |rule| if rule.name() == filters.name() { Arc::clone(&filters) as _ } else { rule },
-            );
-        Optimizer::with_rules(mended.collect())
+        let limits = PushDownLimit::new();
+        let filters: Arc<dyn OptimizerRule + Send + Sync> =
+            Arc::new(filters::PushFilters::default());
+        let mut rules = Optimizer::new().rules;
+        rules.retain(|rule| rule.name() != limits.name());
+        for rule in rules.iter_mut().filter(|rule| rule.name() == filters.name()) {
+            *rule = Arc::clone(&filters);
+        }
+        Optimizer::with_rules(rules)
     });
     inlining::check(&plan)?;
     let plan = state.analyzer().execute_and_check(plan, state.config_options(), |_, _| {})?;

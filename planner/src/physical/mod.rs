@@ -17,6 +17,7 @@ use datafusion::logical_expr::{ExprSchemable, Join, LogicalPlan};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
@@ -65,6 +66,8 @@ pub fn session_config(activity: &Arc<Activity>) -> SessionConfig {
 
     // Its running maximum of floats leaves out NaN.
     settings.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
+    // The logical plan sometimes knows of a CASE that it is never NULL, and the physical one not.
+    settings.execution.skip_physical_aggregate_schema_check = true;
     settings.execution.use_row_number_estimates_to_optimize_partitioning = true;
     config
 }
@@ -87,7 +90,12 @@ fn allows_run_time_filters(plan: &LogicalPlan) -> Result<bool> {
 
 /// With one fragment only a union makes several partitions, and they can run in turn.
 fn in_one_fragment(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
-    if plan.exists(|node| Ok(node.is::<RepartitionExec>()))? {
+    // The partitions of a hash join wait for each other while they make its run-time filter.
+    let needs_all = |node: &Arc<dyn ExecutionPlan>| {
+        node.is::<RepartitionExec>()
+            || (node.is::<HashJoinExec>() && node.output_partitioning().partition_count() > 1)
+    };
+    if plan.exists(|node| Ok(needs_all(node)))? {
         return Ok(plan);
     }
     let concat = |input| Arc::new(ConcatExec::new(input)) as Arc<dyn ExecutionPlan>;
