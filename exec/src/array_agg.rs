@@ -2,6 +2,8 @@
 //! text, so it would neither spill nor fail.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use arrow::array::{ArrayRef, BooleanArray};
 use arrow::datatypes::{DataType, FieldRef};
@@ -95,8 +97,18 @@ fn text_bytes(arrays: &[ArrayRef]) -> usize {
 struct Counted<A> {
     inner: A,
     text_bytes: usize,
-    /// What has been given up unfinished, in lists too long for a batch of them to fit in memory.
+    /// Its part of [`BULKY_BYTES`].
     bulky_bytes: usize,
+}
+
+/// What the live accumulators have given up unfinished, in lists too long for a batch of them to
+/// fit in memory.
+static BULKY_BYTES: AtomicUsize = AtomicUsize::new(0);
+
+impl<A> Drop for Counted<A> {
+    fn drop(&mut self) {
+        BULKY_BYTES.fetch_sub(self.bulky_bytes, Relaxed);
+    }
 }
 
 impl<A> Counted<A> {
@@ -136,19 +148,20 @@ impl Accumulator for Counted<Box<dyn Accumulator>> {
 }
 
 impl Counted<Box<dyn GroupsAccumulator>> {
-    /// Spilled lists are merged a batch at a time, and a batch is weighed only once it is made.
+    /// Lists are sent on and merged a batch at a time, and a batch is weighed only once it is made.
     fn check_mergeable(&mut self, lists: &[ArrayRef]) -> Result<()> {
         const BATCH_ROWS: usize = 8192;
         for lists in lists {
             let bytes = Weigh::Whole.array(lists);
             if bytes / lists.len().max(1) > memory_limit() / BATCH_ROWS {
                 self.bulky_bytes += bytes;
+                BULKY_BYTES.fetch_add(bytes, Relaxed);
             }
         }
-        if self.bulky_bytes <= memory_limit() {
+        if self.bulky_bytes == 0 || BULKY_BYTES.load(Relaxed) <= memory_limit() / 3 {
             return Ok(());
         }
-        let detail = "The groups of array_agg are too large to be merged from disk.";
+        let detail = "The groups of array_agg are too large to be merged.";
         Err(Error::from(DataFusionError::ResourcesExhausted(detail.into())).into())
     }
 
