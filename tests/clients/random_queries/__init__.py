@@ -1,0 +1,1 @@
+"""Seeded tables and queries, on which Kiri must answer as PostgreSQL does."""
