@@ -155,6 +155,9 @@ async fn skipping_drops_the_bad_records_alone_and_counts_them() {
         "{a: 1}\n{a: 2}\n{a: oops}\n{a: 3}\n{a: 4",
         "[{a: 1},{a: oops, b: {c: \"}\"}},{a: 2},{a: 1 1},{a: 3}]",
         "[ {\n  a: oops\n}, {\n  a: 1\n}, {\n  a: 2\n}, {\n  a\n}, {\n  a: 3\n} ]",
+        "{a: 1}\n[INFO] started\n{a: 2}\n{a: 3}\n",
+        "[INFO started\n{a: 1}\n{a: 2}\n{a: 3}\n",
+        "[{a: 1},null,{a: 2},[\"],\", {a: 9}],{a: 3}]",
         "[{a: \"open},\n {a: 1},\n {a: 2},\n {a: oops},\n {a: 3}]",
         "[\n  {\n    a: oops,\n    b: [\n      {a: 9}\n    ]\n  },\n  {a: 1},\n  {a: 2},\n  {\n    a\n  },\n  {a: 3}\n]",
     ] {

@@ -1,9 +1,10 @@
 //! The server stays up, and says no clearly, whatever it is asked.
 
+use futures::future::join_all;
 use tokio_postgres::NoTls;
 
 use crate::support::files::serving;
-use crate::support::{ENDLESS_WORK, Server, wait_until_busy};
+use crate::support::{ENDLESS_ROWS, ENDLESS_WORK, PATIENCE, Server, wait_until_busy};
 
 #[tokio::test]
 async fn generated_sql_runs_up_to_the_limits() {
@@ -37,6 +38,8 @@ async fn generated_sql_runs_up_to_the_limits() {
             "124750",
         ),
         (nested(200), "1"),
+        (format!("SELECT {}1{}", "abs(".repeat(100), ")".repeat(100)), "1"),
+        (format!("SELECT {}1{}", "(SELECT ".repeat(10), ")".repeat(10)), "1"),
         (
             format!("SELECT max(length({})) {from}", joined(500, " || ", |_| "n::text".into())),
             "1000",
@@ -77,6 +80,15 @@ async fn a_statement_may_be_as_long_as_memory_allows() {
 }
 
 #[tokio::test]
+async fn thousands_of_conditions_reach_a_scan() {
+    let rows: String = (0..100).map(|n| format!("{n},x{n}\n")).collect();
+    let (_server, client) = serving(&[("t.csv", &format!("a,s\n{rows}"))]).await;
+    let pairs: Vec<_> = (0..5000).map(|n| format!("({}, 'x{}')", 2 * n, 2 * n)).collect();
+    let sql = format!("SELECT count(*) FROM t.csv WHERE (a, s) IN ({})", pairs.join(", "));
+    assert_eq!(client.rows(&sql).await, ["50"]);
+}
+
+#[tokio::test]
 async fn a_short_statement_that_stands_for_a_huge_one_is_refused() {
     let server = Server::start_with(&["--memory-limit", "64MB"]);
     let client = server.connect().await;
@@ -90,9 +102,12 @@ async fn a_short_statement_that_stands_for_a_huge_one_is_refused() {
     assert_eq!(client.rows(&chain("SELECT n + n AS n FROM @", 4)).await, ["32"]);
     let doubling =
         format!("SELECT n FROM @ WHERE n IN ({}1) UNION ALL SELECT n FROM @", "1,".repeat(500));
-    for link in ["SELECT n + n AS n FROM @", &doubling] {
+    let plain = "SELECT n + n AS n FROM @";
+    for link in [plain, &format!("{plain} UNION ALL SELECT 1"), &doubling] {
         client.fails(&chain(link, 40), "54001", "too complex").await;
     }
+    let top = chain(plain, 40).replace("WHERE n > 20", "ORDER BY n LIMIT 1");
+    client.fails(&top, "54001", "too complex").await;
 }
 
 #[tokio::test]
@@ -107,6 +122,11 @@ async fn an_expression_that_outgrows_its_text_is_refused() {
         assert_eq!(client.rows(&nested(level, 4)).await, ["t"]);
         client.fails(&nested(level, 40), "54001", "too complex").await;
     }
+    for (level, depth) in [("(SELECT @)", 40), ("CASE WHEN false THEN false ELSE @ END", 600)] {
+        client.fails(&nested(level, depth), "54001", "too complex").await;
+    }
+    // A fault makes the parser try each of these levels in two ways.
+    client.error(&nested("substring(@ +)", 40)).await;
     let row = format!("({}n)", "n, ".repeat(20_000));
     for value in [format!("{row} < {row}"), format!("(ARRAY[n]){}", "[:]".repeat(10_000))] {
         client.fails(&select(&value), "54001", "too complex").await;
@@ -154,4 +174,57 @@ async fn queries_wait_in_a_queue() {
     };
     let (error, ()) = tokio::join!(busy.error(ENDLESS_WORK), others);
     assert_eq!(error.code().code(), "57014");
+}
+
+#[tokio::test]
+async fn statements_take_turns_at_a_small_memory_limit() {
+    const SMALL: &str = "SELECT count(*) FROM generate_series(1, 3)";
+    const LARGE: &str = "SELECT count(*) FROM generate_series(1, 500000)";
+    let server = Server::start_with(&["--memory-limit", "64MB"]);
+    let (client, reader) = (server.connect().await, server.connect().await);
+    // Cursors that wait for their client hold nobody up.
+    reader.run("BEGIN").await;
+    for n in 0..5 {
+        reader.run(&format!("DECLARE c{n} CURSOR FOR {ENDLESS_ROWS}; FETCH c{n}")).await;
+    }
+    assert_eq!(client.rows(LARGE).await, ["500000"]);
+
+    let busy = join_all((0..4).map(|_| server.connect())).await;
+    let others = async {
+        let running = "SELECT count(*) FROM pg_stat_activity WHERE query LIKE '%AS a(x)%' \
+                       AND pid <> pg_backend_pid()";
+        client.until(running, &["4"]).await;
+        client.run("ALTER SYSTEM SET exec.queue.timeout_millis = 300").await;
+        // They may still be planning.
+        let refusal = async { while client.simple_query(LARGE).await.is_ok() {} };
+        tokio::time::timeout(PATIENCE, refusal).await.unwrap();
+        client.fails(LARGE, "57014", "waiting for memory").await;
+        assert_eq!(client.rows(SMALL).await, ["3"]);
+        client.run("ALTER SYSTEM RESET exec.queue.timeout_millis").await;
+        let cancels =
+            join_all(busy.iter().map(async |own| own.cancel_token().cancel_query(NoTls).await));
+        assert_eq!(tokio::join!(client.rows(LARGE), cancels).0, ["500000"]);
+    };
+    tokio::join!(join_all(busy.iter().map(|own| own.error(ENDLESS_WORK))), others);
+}
+
+#[tokio::test]
+async fn the_catalog_answers_while_joins_that_find_nothing_take_every_core() {
+    let (server, client) = serving(&[]).await;
+    let cores = std::thread::available_parallelism().unwrap().get();
+    let busy = join_all((0..=cores).map(|_| server.connect())).await;
+    let barren = ENDLESS_WORK.replace("= 3", "= 8");
+    let others = async {
+        let pid = server.pid();
+        tokio::task::spawn_blocking(move || wait_until_busy(pid)).await.unwrap();
+        let active = "SELECT count(*) FROM pg_stat_activity WHERE state = 'active'";
+        for _ in 0..10 {
+            client.until(active, &[&(busy.len() + 1).to_string()]).await;
+        }
+        for own in &busy {
+            own.cancel_token().cancel_query(NoTls).await.unwrap();
+        }
+    };
+    let work = join_all(busy.iter().map(|own| own.fails(&barren, "57014", "canceling")));
+    tokio::time::timeout(4 * PATIENCE, async { tokio::join!(work, others) }).await.unwrap();
 }

@@ -264,3 +264,25 @@ async fn a_column_that_is_missing_or_blank_in_some_files_is_null_there() {
     assert_eq!(client.columns("d").await, "番号 bigint, 値段 numeric(18,2), 日付 date");
     assert_eq!(client.all("d").await, ["1|2.50|2025-01-01", "2|NULL|NULL", "3|NULL|NULL"]);
 }
+
+#[tokio::test]
+async fn points_that_may_set_off_thousands_are_remarked_on() {
+    let files = [("doubt.csv", "a;b\n1.000;2\n2.500;3\n"), ("sure.csv", "a;b\n1.000;2\n2.5;3\n")];
+    let (_server, client) = serving(&files).await;
+    assert_eq!(client.all("sure.csv").await, ["1.000|2", "2.500|3"]);
+    assert_eq!(client.notices(), [""; 0]);
+    assert_eq!(client.all("doubt.csv").await, ["1.000|2", "2.500|3"]);
+    assert!(client.notices()[0].contains("may set off thousands"));
+}
+
+#[tokio::test]
+async fn a_file_of_another_kind_is_named_as_such() {
+    let (server, client) = serving(&[]).await;
+    for (start, kind) in [(&b"\x1f\x8b\x08\0"[..], "gzip"), (b"PK\x03\x04\x14\0\xff", "Excel")] {
+        for name in ["t.csv", "t.json"] {
+            server.write(name, start);
+            let error = client.fails(&format!("SELECT * FROM {name}"), "22021", "UTF8").await;
+            assert!(error.hint().unwrap().contains(kind), "{error:?}");
+        }
+    }
+}

@@ -25,6 +25,11 @@ struct Tickets {
 pub struct Ticket(Arc<Queue>, u64);
 
 impl Queue {
+    /// How many run or wait.
+    pub fn count(&self) -> usize {
+        self.tickets.lock().held.len()
+    }
+
     /// Waits until fewer than `width` earlier tickets are left.
     pub async fn enter(self: &Arc<Self>, width: usize) -> Ticket {
         let ticket = {

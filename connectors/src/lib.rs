@@ -22,6 +22,7 @@ mod storage;
 mod stored;
 mod table;
 mod text;
+mod texts;
 mod view;
 
 pub use bitmaps::{Bitmaps, Formula};

@@ -100,6 +100,11 @@ fn on_digits<T: DecimalType>(
     })
 }
 
+/// No less than the size of any of `digits`, and at most about twice that of the largest.
+fn magnitude_bound(digits: &[i128]) -> i128 {
+    digits.iter().fold(0, |bits, value| bits | (value ^ value >> 127)).saturating_add(1)
+}
+
 /// [`on_digits`] for 128 bits. Nearly all digits fit in 64, and then `plain` cannot overflow.
 fn on_narrow_digits(
     (a, b, returns): (&ArrayRef, &ArrayRef, &DataType),
@@ -108,18 +113,15 @@ fn on_narrow_digits(
 ) -> Result<ArrayRef> {
     let [x, y] = [a, b].map(|side| kernel::primitive::<Decimal128Type>(side));
     let precision = digits(returns).map_or(0, |(whole, scale)| (whole + scale).clamp(0, 38));
-    let (most, mut lost, mut is_over) = (10u128.pow(precision as u32) - 1, 0, false);
-    let each = x?.values().iter().zip(y?.values().iter()).map(|(a, b)| {
-        let (short_a, short_b) = (i128::from(*a as i64), i128::from(*b as i64));
-        let result = plain(short_a, short_b);
-        lost |= (((a ^ short_a) | (b ^ short_b)) >> 64) as u64;
-        is_over |= result.cast_unsigned().wrapping_add(most) > 2 * most;
-        result
-    });
-    let values: Vec<_> = each.collect();
-    if lost != 0 || is_over {
+    let (x, y) = (x?.values(), y?.values());
+    let [bound_x, bound_y] = [x, y].map(|digits| magnitude_bound(digits));
+    let is_safe = bound_x.max(bound_y) <= 1 << 63
+        && [bound_y, -bound_y].iter().all(|y| plain(bound_x, *y) < 10i128.pow(precision as u32));
+    if !is_safe {
         return on_digits::<Decimal128Type>(a, b, returns, checked);
     }
+    let each = x.iter().zip(y).map(|(a, b)| plain((*a as i64).into(), (*b as i64).into()));
+    let values: Vec<_> = each.collect();
     let nulls = NullBuffer::union(a.nulls(), b.nulls());
     kernel::finish(Decimal128Array::new(values.into(), nulls), returns)
 }

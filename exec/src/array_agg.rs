@@ -69,7 +69,12 @@ impl AggregateUDFImpl for ArrayAgg {
     fn accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
         // The other kinds keep copies, and count them.
         let keeps_arrays = !args.is_distinct && args.order_bys.is_empty();
-        let inner = self.0.accumulator(args)?;
+        // The optimizer may reverse a call to suit its input, which the DISTINCT kind never undoes.
+        let as_written: Vec<_> = args.order_bys.iter().map(|key| key.reverse()).collect();
+        let inner = self.0.accumulator(match args.is_distinct && args.is_reversed {
+            true => AccumulatorArgs { order_bys: &as_written, is_reversed: false, ..args },
+            false => args,
+        })?;
         Ok(if keeps_arrays { Box::new(Counted::new(inner)) } else { inner })
     }
 

@@ -3,21 +3,21 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, BooleanArray, Int32Array, ListArray, StructArray, UInt32Array, make_comparator,
+    Array, ArrayRef, BooleanArray, Int32Array, ListArray, StructArray, UInt32Array,
 };
 use arrow::buffer::OffsetBuffer;
-use arrow::compute::{SortOptions, take};
+use arrow::compute::take;
 use arrow::datatypes::DataType;
 use kiri_common::Result;
 
-use crate::kernel::wrong_type;
+use crate::kernel::{comparator, wrong_type};
 use crate::nested::{items, lists};
 use crate::types;
 
 /// `array @> wanted`, or without `all`, `array && wanted`.
 pub fn includes(array: &ArrayRef, wanted: &ArrayRef, all: bool) -> Result<ArrayRef> {
     let (list, wanted) = (lists(array)?, lists(wanted)?);
-    let compare = make_comparator(list.values(), wanted.values(), SortOptions::default())?;
+    let compare = comparator(list.values(), wanted.values())?;
     let decide = |row| {
         let is_found = |item| {
             wanted.values().is_valid(item) && items(list, row).any(|own| compare(own, item).is_eq())
@@ -33,7 +33,7 @@ pub fn includes(array: &ArrayRef, wanted: &ArrayRef, all: bool) -> Result<ArrayR
 pub fn position(array: &ArrayRef, value: &ArrayRef) -> Result<ArrayRef> {
     let list = lists(array)?;
     let base = types::array_parts(list.data_type()).map_or(1, |(_, base)| base as i32);
-    let compare = make_comparator(list.values(), value, SortOptions::default())?;
+    let compare = comparator(list.values(), value)?;
     let find = |row| {
         items(list, row).position(|item| compare(item, row).is_eq()).map(|at| at as i32 + base)
     };
@@ -43,14 +43,14 @@ pub fn position(array: &ArrayRef, value: &ArrayRef) -> Result<ArrayRef> {
 /// `array_remove`.
 pub fn remove(array: &ArrayRef, value: &ArrayRef, returns: &DataType) -> Result<ArrayRef> {
     let list = lists(array)?;
-    let compare = make_comparator(list.values(), value, SortOptions::default())?;
+    let compare = comparator(list.values(), value)?;
     rebuild(list, returns, |item, row| compare(item, row).is_ne(), |values, _| Ok(values))
 }
 
 /// `mode`: the first of the longest runs of equal items.
 pub fn mode(sorted: &ArrayRef) -> Result<ArrayRef> {
     let list = lists(sorted)?;
-    let compare = make_comparator(list.values(), list.values(), SortOptions::default())?;
+    let compare = comparator(list.values(), list.values())?;
     let commonest = |row| {
         let all: Vec<_> = items(list, row).collect();
         let runs = all.chunk_by(|a, b| compare(*a, *b).is_eq());

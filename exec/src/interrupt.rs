@@ -26,6 +26,8 @@ use kiri_common::{Activity, Error};
 
 use crate::kernel;
 
+use crate::step_aside::step_aside;
+
 /// The statement's [`Activity`], which travels as an extension of its configuration.
 pub fn activity_of(config: &SessionConfig) -> Arc<Activity> {
     config.get_extension().unwrap_or_default()
@@ -80,6 +82,7 @@ impl ExecutionPlan for Checkpoint {
     ) -> Result<SendableRecordBatchStream> {
         let activity = activity_of(context.session_config());
         let batches = self.0.execute(partition, context)?.and_then(move |batch| {
+            step_aside();
             let checked = activity.check();
             async move {
                 checked?;
@@ -140,6 +143,7 @@ impl PhysicalExpr for Interruptible {
 
     fn evaluate(&self, batch: &RecordBatch) -> Result<ColumnarValue> {
         self.1.0.check()?;
+        step_aside();
         self.0[0].evaluate(batch)
     }
 

@@ -4,9 +4,14 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, PrimitiveArray, StringViewArray, StringViewBuilder};
+use arrow::array::{
+    Array, ArrayRef, AsArray, DynComparator, PrimitiveArray, StringViewArray, StringViewBuilder,
+    make_comparator,
+};
 use arrow::buffer::NullBuffer;
-use arrow::datatypes::{ArrowPrimitiveType, DataType, IntervalMonthDayNano};
+use arrow::datatypes::{
+    ArrowPrimitiveType, DataType, Float32Type, Float64Type, IntervalMonthDayNano,
+};
 use kiri_common::{Error, Result, SqlState};
 
 use crate::calendar::Interval;
@@ -159,4 +164,16 @@ pub fn to_arrow_interval(value: Interval) -> Result<IntervalMonthDayNano> {
     let nanos =
         value.micros.checked_mul(1000).ok_or_else(|| out_of_range(&crate::types::INTERVAL))?;
     Ok(IntervalMonthDayNano::new(value.months, value.days, nanos))
+}
+
+/// Compares a row of `left` with one of `right`. Unlike Arrow's own, it takes -0 for 0.
+pub fn comparator(left: &dyn Array, right: &dyn Array) -> Result<DynComparator> {
+    let unsigned = |values: &dyn Array| -> ArrayRef {
+        match (values.as_primitive_opt::<Float32Type>(), values.as_primitive_opt::<Float64Type>()) {
+            (Some(floats), _) => Arc::new(floats.unary::<_, Float32Type>(|value| value + 0.0)),
+            (_, Some(floats)) => Arc::new(floats.unary::<_, Float64Type>(|value| value + 0.0)),
+            _ => values.slice(0, values.len()),
+        }
+    };
+    Ok(make_comparator(&unsigned(left), &unsigned(right), Default::default())?)
 }

@@ -11,10 +11,12 @@ mod broadcast_merge;
 pub mod bytes;
 pub mod calendar;
 mod cast;
+mod combine;
 mod concat;
 mod datetime;
 mod datetime_parts;
 mod decimal;
+mod feed;
 mod function;
 mod interrupt;
 pub mod json;
@@ -38,6 +40,7 @@ mod sieve;
 mod sized;
 mod sliding;
 mod spill;
+mod step_aside;
 pub mod stock;
 mod strings;
 mod tap;
@@ -45,12 +48,16 @@ mod term;
 pub mod text;
 mod type_spec;
 pub mod types;
+mod veil;
 mod watched;
 mod weight;
 
 pub use broadcast_merge::BroadcastMergeJoinExec;
 pub use cast::{cast, cast_scalar, numeric_literal};
+pub use combine::place_combiners;
 pub use concat::ConcatExec;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::coop::CooperativeExec;
 pub use function::{Builtin, Function};
 pub use interrupt::{
     Checkpoint, activity_of, is_interruptible, make_interruptible, sleep, unguarded,
@@ -59,12 +66,21 @@ pub use lenient::{Lenient, conjunction_mask, make_lenient};
 pub use memo::Memo;
 pub use memory::{memory_limit, runtime};
 pub use receiver::{BYTES_RECEIVED, ReceiverExec, Route};
-pub use room::with_small_constants;
+pub use room::{resident_bytes, with_small_constants};
 pub use row_function::RowFunction;
 pub use settings::Settings;
 pub use sieve::{Keys, Sifting, bits_of, place_sieves};
 pub use sliding::sliding;
 pub use spill::{keeps_window_filter, make_spillable};
-pub use term::Term;
+pub use term::{Term, balanced};
 pub use type_spec::{TypeSpec, serde_type};
+pub use veil::VeilExec;
 pub use watched::watched;
+
+/// Whether `plan` gives the rows of its input as they are, and is no step of a plan that people see.
+pub fn only_passes_rows(plan: &dyn ExecutionPlan) -> bool {
+    plan.is::<Checkpoint>()
+        || plan.is::<ConcatExec>()
+        || plan.is::<CooperativeExec>()
+        || plan.is::<VeilExec>()
+}

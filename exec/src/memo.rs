@@ -36,7 +36,7 @@ impl Memo {
 
     /// `operator` as one of them. It may run only once.
     pub fn share(self: &Arc<Self>, operator: Plan) -> Plan {
-        tapped(operator, Arc::new(Sharer { memo: Arc::clone(self), role: OnceLock::new() }))
+        tapped(operator, Sharer { memo: Arc::clone(self), role: OnceLock::new() })
     }
 
     fn next_role(&self) -> Role {

@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, Int32Array, ListArray, StringViewArray, StructArray,
-    UInt32Array, make_comparator, new_empty_array,
+    UInt32Array, new_empty_array,
 };
 use arrow::buffer::OffsetBuffer;
-use arrow::compute::{SortOptions, interleave, is_null, nullif, take};
+use arrow::compute::{interleave, is_null, nullif, take};
 use arrow::datatypes::{DataType, Int64Type};
 use kiri_common::{Error, Result, SqlState};
 
-use crate::kernel::{Compiled, primitive, strings, wrong_type};
+use crate::kernel::{Compiled, comparator, primitive, strings, wrong_type};
 use crate::regexp::compile_regex;
 use crate::types::{self, Family};
 use crate::{Settings, cast};
@@ -34,7 +34,7 @@ pub fn items(list: &ListArray, row: usize) -> Range<usize> {
 /// `array[index]` counted from the array's own base, or `map[key]`; NULL if there is none.
 pub fn item(container: &ArrayRef, index: &ArrayRef) -> Result<ArrayRef> {
     if let Some(map) = container.as_map_opt() {
-        let compare = make_comparator(map.keys(), index, SortOptions::default())?;
+        let compare = comparator(map.keys(), index)?;
         let find = |row| {
             item_range(map.offsets(), row)
                 .find(|entry| map.is_valid(row) && compare(*entry, row).is_eq())
@@ -174,7 +174,7 @@ pub fn contains(array: &ArrayRef, wanted: &ArrayRef) -> Result<ArrayRef> {
         };
         rows.map(|row| row.map(&mut matches).transpose()).collect()
     } else {
-        let compare = make_comparator(list.values(), wanted, SortOptions::default())?;
+        let compare = comparator(list.values(), wanted)?;
         Ok(rows
             .map(|row| row.map(|row| present(row).any(|item| compare(item, row).is_eq())))
             .collect())
@@ -186,7 +186,7 @@ pub fn contains(array: &ArrayRef, wanted: &ArrayRef) -> Result<ArrayRef> {
 /// characters of `accepted` (`<`, `=`, `>`) says. NULL if none does but a NULL might have.
 pub fn any(value: &ArrayRef, accepted: &ArrayRef, array: &ArrayRef) -> Result<ArrayRef> {
     let (list, accepted) = (lists(array)?, strings(accepted)?);
-    let compare = make_comparator(value, list.values(), SortOptions::default())?;
+    let compare = comparator(value, list.values())?;
     let decide = |row| {
         let mut unknown = list.is_null(row);
         for item in items(list, row) {

@@ -64,8 +64,8 @@ pub(crate) fn check_growth(bytes: usize, given: usize) -> Result<()> {
         .hint("Make smaller values, or start Kiri with a larger --memory-limit."))
 }
 
-/// Without the program's own code. `None` where there is no `/proc`.
-fn resident_bytes() -> Option<usize> {
+/// What the process holds, without the program's own code. `None` where there is no `/proc`.
+pub fn resident_bytes() -> Option<usize> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
     let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:"))?;
     Some(line.trim_end_matches("kB").trim().parse::<usize>().ok()? << 10)

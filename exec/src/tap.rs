@@ -1,8 +1,9 @@
-//! A wrapper through which the rows of an operator pass.
+//! A wrapper that runs an operator in its own way: to watch its rows, or to keep it within memory.
 //!
-//! It is not a node of its own: it has its operator's name, children and metrics, and downcasts
-//! to it.
+//! It is not a node of its own. It has its operator's name, children and properties, and downcasts
+//! to it, so a tapped plan is explained like any other. It cannot be serialized.
 
+use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
@@ -17,7 +18,7 @@ use datafusion::physical_plan::{
 
 type Plan = Arc<dyn ExecutionPlan>;
 
-pub(crate) trait Tap: fmt::Debug + Send + Sync {
+pub(crate) trait Tap: fmt::Debug + Send + Sync + Sized + 'static {
     /// The rows of one partition of `operator`.
     fn run(
         self: Arc<Self>,
@@ -25,25 +26,39 @@ pub(crate) trait Tap: fmt::Debug + Send + Sync {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream>;
+
+    fn metrics(&self, operator: &Plan) -> Option<MetricsSet> {
+        operator.metrics()
+    }
+
+    /// `operator`, which is a new copy of the tapped one, tapped likewise.
+    fn around(self: Arc<Self>, operator: Plan) -> Result<Plan> {
+        Ok(Arc::new(Tapped { inner: operator, tap: self }))
+    }
 }
 
-pub(crate) fn tapped(inner: Plan, tap: Arc<dyn Tap>) -> Plan {
-    Arc::new(Tapped { inner, tap })
+pub(crate) fn tapped(operator: Plan, tap: impl Tap) -> Plan {
+    Arc::new(Tapped { inner: operator, tap: Arc::new(tap) })
+}
+
+/// The outermost tap of `plan`, if it is a `T`.
+pub(crate) fn tap_of<T: Tap>(plan: &dyn ExecutionPlan) -> Option<&T> {
+    (plan as &dyn Any).downcast_ref::<Tapped<T>>().map(|tapped| &*tapped.tap)
 }
 
 #[derive(Debug)]
-struct Tapped {
+struct Tapped<T> {
     inner: Plan,
-    tap: Arc<dyn Tap>,
+    tap: Arc<T>,
 }
 
-impl DisplayAs for Tapped {
+impl<T> DisplayAs for Tapped<T> {
     fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
         self.inner.fmt_as(format, f)
     }
 }
 
-impl ExecutionPlan for Tapped {
+impl<T: Tap> ExecutionPlan for Tapped<T> {
     fn name(&self) -> &str {
         self.inner.name()
     }
@@ -65,7 +80,7 @@ impl ExecutionPlan for Tapped {
     }
 
     fn metrics(&self) -> Option<MetricsSet> {
-        self.inner.metrics()
+        self.tap.metrics(&self.inner)
     }
 
     fn apply_expressions(
@@ -77,7 +92,15 @@ impl ExecutionPlan for Tapped {
 
     fn with_new_children(self: Arc<Self>, children: Vec<Plan>) -> Result<Plan> {
         let inner = replace_children_if_necessary(Arc::clone(&self.inner), children)?;
-        Ok(Arc::new(Self { inner, tap: Arc::clone(&self.tap) }))
+        Arc::clone(&self.tap).around(inner)
+    }
+
+    fn with_new_state(&self, state: Arc<dyn Any + Send + Sync>) -> Option<Plan> {
+        Arc::clone(&self.tap).around(self.inner.with_new_state(state)?).ok()
+    }
+
+    fn reset_state(self: Arc<Self>) -> Result<Plan> {
+        Arc::clone(&self.tap).around(Arc::clone(&self.inner).reset_state()?)
     }
 
     fn execute(

@@ -221,13 +221,22 @@ impl Term {
     }
 }
 
+/// Joins `operands` as a tree that stays shallow however many there are. Each level of a deep one
+/// would have its type worked out again for every level above it.
+pub fn balanced<T>(mut operands: Vec<T>, join: &impl Fn(T, T) -> T) -> Option<T> {
+    if operands.len() <= 1 {
+        return operands.pop();
+    }
+    let right = operands.split_off(operands.len().div_ceil(2));
+    Some(join(balanced(operands, join)?, balanced(right, join)?))
+}
+
 fn operator(symbol: &str, args: Vec<Expr>) -> Option<Expr> {
     let count = args.len();
     let mut args = args.into_iter();
     if let Some((_, op)) = BINARY.iter().find(|(known, _)| *known == symbol) {
         let chains = matches!(op, Operator::And | Operator::Or);
-        return args
-            .reduce(|left, right| binary_expr(left, *op, right))
+        return balanced(args.collect(), &|left, right| binary_expr(left, *op, right))
             .filter(|_| chains || count == 2);
     }
     if symbol == "CASE" && count >= 2 {

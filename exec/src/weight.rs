@@ -165,7 +165,7 @@ fn copy_all(arrays: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
     arrays.iter().map(|array| copy_array(array)).collect()
 }
 
-fn copy_array(array: &dyn Array) -> Result<ArrayRef> {
+pub(crate) fn copy_array(array: &dyn Array) -> Result<ArrayRef> {
     let nulls = array.nulls().cloned();
     let items = |values: &dyn Array, offsets: &OffsetBuffer<i32>| {
         let used = span(offsets, &(0..array.len()));

@@ -18,6 +18,8 @@ pub const MAX_PREDICATES: usize = 32;
 
 /// Generated SQL can hold filters too large to be worth remembering.
 const MAX_SIZE: usize = 16 << 10;
+/// A stored term takes two levels of JSON for each of its own, and only 128 can be read back.
+const MAX_DEPTH: usize = 40;
 
 /// Raise this when a function starts to give other results, which switches off the stored
 /// predicates that call any.
@@ -47,6 +49,11 @@ fn sorted(mut terms: Vec<Term>) -> Vec<Term> {
     terms.sort_by_cached_key(rank);
     terms.dedup();
     terms
+}
+
+fn depth(term: &Term) -> usize {
+    let Term::Call { args, .. } = term else { return 1 };
+    1 + args.iter().map(depth).max().unwrap_or(0)
 }
 
 fn size(term: &Term) -> usize {
@@ -106,7 +113,7 @@ fn list(op: &str, subject: Term, values: Vec<Term>) -> Term {
 /// `filter` over the table's own column names. `None` unless its value depends on nothing but the
 /// fields of one row.
 pub(crate) fn canonical(filter: &Term, columns: &[ScanColumn]) -> Option<Term> {
-    (size(filter) <= MAX_SIZE).then(|| respell(filter, columns))?
+    (size(filter) <= MAX_SIZE && depth(filter) <= MAX_DEPTH).then(|| respell(filter, columns))?
 }
 
 fn respell(term: &Term, columns: &[ScanColumn]) -> Option<Term> {

@@ -30,7 +30,7 @@ use datafusion::physical_expr::{PhysicalExprRef, create_physical_expr};
 pub use document::import;
 pub use explain::{explain, explain_schema, profile};
 use kiri_connectors::{FileScan, HBaseScan};
-pub use physical::{Planned, plan, session_config};
+pub use physical::{Planned, make_runnable, plan, session_config};
 pub use syntax::{is_complete, parse};
 
 /// `expr` in the form that runs, for the planner to try on rows of its own.

@@ -1,6 +1,7 @@
 //! The `kiri` command: a server, a one-shot runner and a shell, all thin fronts on one
 //! [`Session`](session::Session).
 
+mod allocator;
 mod auth;
 mod cluster;
 mod config;
@@ -28,9 +29,6 @@ use tracing_subscriber::EnvFilter;
 use crate::config::{Config, Flags, LogFormat};
 use crate::console::Format;
 use crate::session::STACK_BYTES;
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// SQL on CSV, JSON and Parquet files where they lie. With no command, an interactive shell.
 #[derive(Parser)]
@@ -78,6 +76,7 @@ fn run(arguments: Arguments) -> Result<ExitCode> {
     let config = Config::load(arguments.flags)?;
     start_logging(config.log_format);
     machine::raise_open_file_limit();
+    allocator::trim_to(config.engine.memory_limit)?;
     match arguments.command {
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();

@@ -6,9 +6,7 @@ mod keys;
 mod matching;
 mod random;
 
-use std::time::{Duration, Instant};
-
-use crate::support::{Client, PATIENCE};
+use crate::support::Client;
 
 /// Rows in which no column follows another, for a FROM clause.
 fn events(rows: u32) -> String {
@@ -20,19 +18,6 @@ fn events(rows: u32) -> String {
 }
 
 impl Client {
-    /// Waits until `sql` gives `rows`.
-    pub async fn until(&self, sql: &str, rows: &[&str]) {
-        let start = Instant::now();
-        loop {
-            let found = self.rows(sql).await;
-            if found == rows {
-                return;
-            }
-            assert!(start.elapsed() < PATIENCE, "{sql}\ngives {found:?} and not {rows:?}");
-            tokio::time::sleep(Duration::from_millis(50)).await;
-        }
-    }
-
     /// The line of the scan in the plan of `sql`, after a run.
     async fn scan_line(&self, sql: &str) -> String {
         let plan = self.rows(&format!("EXPLAIN ANALYZE {sql}")).await.join("\n");

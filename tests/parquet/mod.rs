@@ -7,10 +7,10 @@ mod writers;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, BinaryArray, BooleanArray, Decimal128Array, Float64Array, Int8Array,
-    Int32Array, Int32Builder, Int64Array, Int64Builder, ListArray, MapBuilder, RecordBatch,
-    StringArray, StringBuilder, StructArray, TimestampMillisecondArray, TimestampNanosecondArray,
-    UInt32Array, UInt64Array,
+    Array, ArrayRef, BinaryArray, BooleanArray, Date32Array, Decimal128Array, Float64Array,
+    Int8Array, Int32Array, Int32Builder, Int64Array, Int64Builder, ListArray, MapBuilder,
+    RecordBatch, StringArray, StringBuilder, StructArray, TimestampMillisecondArray,
+    TimestampNanosecondArray, UInt32Array, UInt64Array,
 };
 use arrow::datatypes::{Float64Type, Int64Type};
 use parquet::arrow::ArrowWriter;
@@ -289,4 +289,20 @@ async fn damage_is_named_and_is_not_met_where_nothing_is_needed() {
         server.write("t.parquet", broken);
         client.fails("SELECT * FROM `t.parquet`", "22P04", "\"/t.parquet\", footer").await;
     }
+}
+
+#[tokio::test]
+async fn what_cannot_be_read_as_it_was_meant_is_remarked_on() {
+    let (server, client) = serving(&[]).await;
+    let numbers = |value| Int32Array::from(vec![value]);
+    server.write("twice.parquet", file([column("a", numbers(1)), column("a", numbers(2))]));
+    assert_eq!(client.all("twice.parquet").await, ["1"]);
+    assert!(client.notices()[0].contains("only the first is read"));
+
+    server.write("ever.parquet", file([column("d", Date32Array::from(vec![0, i32::MAX]))]));
+    assert_eq!(
+        client.rows("SELECT min(d) FROM ever.parquet WHERE d::text <> ''").await,
+        ["1970-01-01"]
+    );
+    assert!(client.notices()[0].contains("infinite dates"));
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{execute_plan, explain, explain_as, sorted, star};
+use super::{execute_plan, explain, explain_as, star};
 use crate::support::Client;
 
 async fn plan(client: &Client, query: &str) -> Value {
@@ -43,8 +43,8 @@ async fn an_unchanged_plan_gives_the_rows_of_its_query() {
         for form in ["", "WITHOUT IMPLEMENTATION"] {
             let json = explain_as(&client, form, query).await.1;
             assert_eq!(
-                sorted(&client, &execute_plan(&json)).await,
-                sorted(&client, query).await,
+                client.sorted(&execute_plan(&json)).await,
+                client.sorted(query).await,
                 "{query}"
             );
         }

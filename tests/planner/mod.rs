@@ -1,5 +1,6 @@
 //! The cost-based planner: estimates, join order and strategy, EXPLAIN, and edited plans.
 
+mod combining;
 mod edited;
 mod estimates;
 pub mod random_joins;
@@ -7,6 +8,7 @@ mod reuse;
 mod sieves;
 mod strategy;
 pub mod tpch;
+mod unions;
 
 use crate::support::{Client, Server};
 
@@ -22,12 +24,6 @@ async fn explain(client: &Client, query: &str) -> String {
 
 fn execute_plan(json: &str) -> String {
     format!("EXECUTE PLAN '{}'", json.replace('\'', "''"))
-}
-
-async fn sorted(client: &Client, query: &str) -> Vec<String> {
-    let mut rows = client.rows(query).await;
-    rows.sort();
-    rows
 }
 
 /// A server with `fact`, of 200,000 rows in a partition for each of its 10 days, and the

@@ -4,7 +4,6 @@ use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 
-use super::sorted;
 use crate::support::{Client, Server};
 
 const TABLES: usize = 5;
@@ -171,15 +170,15 @@ pub async fn check(client: &Client, seed: u64, queries: usize) {
                 options += &format!("SET {name} = {}; ", values.choose(&mut rng).unwrap());
             }
             client.run(&options).await;
-            assert_eq!(sorted(client, &query).await, expected, "seed {seed}: {options}{query}");
+            assert_eq!(client.sorted(&query).await, expected, "seed {seed}: {options}{query}");
         }
     }
 }
 
-/// `KIRI_SEEDS=100 ci/test random_joins` tries more.
+/// `KIRI_TEST_SEEDS=100 ci/test random_joins` tries more.
 #[tokio::test]
 async fn every_strategy_gives_one_answer() {
-    for seed in 0..std::env::var("KIRI_SEEDS").map_or(3, |seeds| seeds.parse().unwrap()) {
+    for seed in 0..std::env::var("KIRI_TEST_SEEDS").map_or(3, |seeds| seeds.parse().unwrap()) {
         let server = Server::start();
         check(&server.connect().await, seed, 20).await;
     }

@@ -1,6 +1,5 @@
 //! A scan drops the rows that a join has no partner for, and the answer stays the same.
 
-use super::sorted;
 use crate::support::{Client, Server};
 
 async fn unmatched(client: &Client, query: &str) -> usize {
@@ -42,13 +41,13 @@ async fn keys_reach_the_scans_that_may_lose_rows() {
         ),
     ] {
         client.run("SET enable_pruning = false").await;
-        let expected = sorted(&client, query).await;
+        let expected = client.sorted(query).await;
         assert_eq!(unmatched(&client, query).await, 0, "{query}");
         for slice_target in [1, 100_000] {
             client
                 .run(&format!("SET enable_pruning = true; SET slice_target = {slice_target}"))
                 .await;
-            assert_eq!(sorted(&client, query).await, expected, "{query}");
+            assert_eq!(client.sorted(query).await, expected, "{query}");
         }
         assert_eq!(unmatched(&client, query).await > 19_000, drops, "{query}");
     }

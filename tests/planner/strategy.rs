@@ -1,6 +1,6 @@
 //! Golden plans, each beside its rows and its near miss.
 
-use super::{explain, explain_as, sorted, star};
+use super::{explain, explain_as, star};
 use crate::support::{Client, Server};
 
 const STAR: &str = "SELECT count(*), min(name) FROM fact JOIN dim ON k = key";
@@ -213,10 +213,7 @@ async fn many_tables_are_joined_without_a_cross_product() {
         let query =
             format!("SELECT t0.a, t{}.b FROM {tables} WHERE {chain} AND t0.a < 2", count - 1);
         assert_eq!(outline(&client, &query).await.matches("HashJoin").count(), count - 1);
-        assert_eq!(
-            sorted(&client, &query).await,
-            [format!("0|{count}"), format!("1|{}", count + 1)]
-        );
+        assert_eq!(client.sorted(&query).await, [format!("0|{count}"), format!("1|{}", count + 1)]);
     }
 }
 

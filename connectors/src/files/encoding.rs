@@ -93,6 +93,18 @@ impl Storage {
 
 /// What to do about `bytes`, which are not UTF-8.
 pub(super) fn advice(bytes: &[u8]) -> String {
+    let other = match bytes {
+        [0x1f, 0x8b, ..] => Some("compressed with gzip. Add .gz to its name"),
+        [0x28, 0xb5, 0x2f, 0xfd, ..] => Some("compressed with Zstandard. Add .zst to its name"),
+        [b'B', b'Z', b'h', b'1'..=b'9', ..] => Some("compressed with bzip2. Add .bz2 to its name"),
+        [b'P', b'K', 3, 4, ..] => Some("a ZIP archive or an Excel workbook. Unpack or export it"),
+        [b'P', b'A', b'R', b'1', ..] => Some("Parquet. Make its name end in .parquet"),
+        [0xff, 0xfe, 0, 0, ..] | [0, 0, 0xfe, 0xff, ..] => Some("in UTF-32. Convert it to UTF-8"),
+        _ => None,
+    };
+    if let Some(other) = other {
+        return format!("The file seems to be {other}.");
+    }
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
     detector.feed(&bytes[..bytes.len().min(1 << 16)], false);
     let name = if bytes.contains(&0) {

@@ -308,8 +308,10 @@ fn is_in_word(byte: u8) -> bool {
 fn code_point(bytes: &[u8]) -> Result<char, Failure> {
     let invalid = || Failure::Invalid("a \\u escape does not spell a character".into());
     let unit = |at: usize| {
-        let escape = bytes.get(at..at + 6).ok_or(Failure::Incomplete)?;
-        let mut digits = escape.strip_prefix(b"\\u").ok_or_else(invalid)?.iter();
+        if bytes.iter().skip(at).zip(b"\\u").any(|(byte, wanted)| byte != wanted) {
+            return Err(invalid());
+        }
+        let mut digits = bytes.get(at + 2..at + 6).ok_or(Failure::Incomplete)?.iter();
         digits
             .try_fold(0, |unit, digit| Some(unit * 16 + char::from(*digit).to_digit(16)? as u16))
             .ok_or_else(invalid)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{
     ArrayRef, BooleanBuilder, Float64Builder, Int64Builder, ListArray, NullBufferBuilder,
-    StringViewBuilder, StructArray,
+    StructArray,
 };
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::DataType;
@@ -22,6 +22,7 @@ use crate::format::JsonFormat;
 use crate::scan::{Chunk, Chunks, RAISE_INFERENCE_SIZE, Request, misfit};
 use crate::splits::Splits;
 use crate::table::{BATCH_VALUES, Source};
+use crate::texts::Texts;
 
 /// Reads one range of a file, or with no `part`, all of it.
 pub fn read(
@@ -193,9 +194,9 @@ enum Values {
     Boolean(BooleanBuilder),
     Integer(Int64Builder),
     Double(Float64Builder),
-    Text(StringViewBuilder),
+    Text(Texts),
     /// Any other scalar, on its way to a cast.
-    Spelled(StringViewBuilder),
+    Spelled(Texts),
     Array(Box<Builder>, Vec<usize>, NullBufferBuilder),
     Object(Members, NullBufferBuilder),
 }
@@ -218,8 +219,8 @@ impl Builder {
                     NullBufferBuilder::new(0),
                 )
             }
-            text if *text == types::TEXT => Values::Text(StringViewBuilder::with_capacity(0)),
-            _ => Values::Spelled(StringViewBuilder::with_capacity(0)),
+            text if *text == types::TEXT => Values::Text(Texts::with_capacity(0)),
+            _ => Values::Spelled(Texts::with_capacity(0)),
         };
         Self { path, data_type: data_type.clone(), values }
     }
@@ -231,7 +232,7 @@ impl Builder {
         const SHORT: usize = 15;
         let short = || Some(value.bytes()).filter(|bytes| bytes.len() <= SHORT);
         match (&mut self.values, value.kind()) {
-            (Values::Text(builder), Kind::String) => builder.append_value(value.text()),
+            (Values::Text(builder), Kind::String) => builder.push(value.text()),
             (Values::Integer(builder), Kind::Integer) => {
                 let whole = |digits: &[u8]| {
                     digits.iter().fold(0, |whole, digit| whole * 10 + i64::from(digit & 15))
@@ -302,10 +303,10 @@ impl Builder {
                         .transpose()?,
                 );
             }
-            Values::Spelled(builder) => builder.append_option(scalar()?.map(Value::text)),
+            Values::Spelled(builder) => builder.push_option(scalar()?.map(Value::text)),
             Values::Text(builder) => match value {
-                Some(value) if is_nested(&value) => builder.append_value(json(value)),
-                _ => builder.append_option(value.map(Value::text)),
+                Some(value) if is_nested(&value) => builder.push(&json(value)),
+                _ => builder.push_option(value.map(Value::text)),
             },
             Values::Array(element, lengths, nulls) => {
                 let mut length = 0;
@@ -330,7 +331,7 @@ impl Builder {
             (Values::Integer(builder), _) => Arc::new(builder.finish()),
             (Values::Double(builder), _) => Arc::new(builder.finish()),
             (Values::Text(builder) | Values::Spelled(builder), to) => {
-                cast(&(Arc::new(builder.finish()) as ArrayRef), to, &Settings::FIXED)?
+                cast(&builder.finish(), to, &Settings::FIXED)?
             }
             (Values::Array(element, lengths, nulls), DataType::List(field)) => {
                 let offsets = OffsetBuffer::from_lengths(lengths.drain(..));

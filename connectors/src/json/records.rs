@@ -125,7 +125,13 @@ impl Records {
                 }
             };
             let Some(skipped) = &mut self.skipped else { return Err(window.blame(at, error)) };
-            let length = match balanced_object(&text[start..], self.outer != Outer::Top) {
+            // Lines of records follow one that only looked like an array, such as `[INFO`.
+            if self.outer == Outer::AfterItem && text[start..].starts_with('{') {
+                skipped.add(start);
+                (self.outer, done, parser.at) = (Outer::Top, start, start);
+                continue;
+            }
+            let length = match item_length(&text[start..], self.outer != Outer::Top) {
                 Err(Failure::Incomplete) if !window.is_finished() => break,
                 length => length.ok(),
             };
@@ -184,20 +190,26 @@ fn next_record(text: &str, from: usize, indent: usize) -> (usize, bool) {
     (last, false)
 }
 
-/// The length of the object that `text` begins with, going by its braces. Outside an array they
-/// must close on the first line, since a line that was cut short is the usual damage there.
-fn balanced_object(text: &str, in_array: bool) -> Result<usize, Failure> {
-    let unbalanced = || Failure::Invalid(String::new());
-    let (mut depth, mut quoted, mut escaped) = (1, false, false);
-    for (at, byte) in text.strip_prefix('{').ok_or_else(unbalanced)?.bytes().enumerate() {
+/// The length of what `text` begins with, going by its brackets. Only an object in an array may
+/// pass the end of its line, since a line that was cut short is the usual damage elsewhere.
+fn item_length(text: &str, in_array: bool) -> Result<usize, Failure> {
+    let (is_object, unbalanced) = (text.starts_with('{'), || Failure::Invalid(String::new()));
+    if !is_object && !in_array {
+        return Err(unbalanced());
+    }
+    let (mut depth, mut quoted, mut escaped) = (0usize, false, false);
+    for (at, byte) in text.bytes().enumerate() {
         match byte {
-            b'\n' if quoted || !in_array => return Err(unbalanced()),
+            b'\n' if quoted || !(in_array && is_object) => return Err(unbalanced()),
             _ if std::mem::take(&mut escaped) => {}
             b'\\' if quoted => escaped = true,
             b'"' => quoted = !quoted,
-            b'{' if !quoted => depth += 1,
-            b'}' if !quoted && depth == 1 => return Ok(at + 2),
-            b'}' if !quoted => depth -= 1,
+            _ if quoted => {}
+            b'}' if is_object && depth == 1 => return Ok(at + 1),
+            b',' | b']' if depth == 0 => return Ok(at),
+            b'[' | b']' if is_object => {}
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' => depth = depth.saturating_sub(1),
             _ => {}
         }
     }

@@ -4,6 +4,7 @@
 //! wanted, makes values only of the rows that are, and keeps a dictionary's keys, so that a filter
 //! can be evaluated once for each distinct value.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -123,7 +124,10 @@ impl Column {
                     (now, *picks) =
                         picks.split_at(picks.partition_point(|at| *base + (*at as usize) < end));
                     origin = (first - *base) as u32;
-                    let now: Vec<_> = now.iter().map(|pick| pick - origin).collect();
+                    let now: Cow<_> = match origin {
+                        0 => now.into(),
+                        _ => now.iter().map(|pick| pick - origin).collect(),
+                    };
                     self.decode(now.last().map_or(0, |last| *last as usize + 1), Some(&now))?
                 }
             });

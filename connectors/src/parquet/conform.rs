@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, make_array, new_null_array};
 use arrow::datatypes::{
-    DataType, FieldRef, Float32Type, Float64Type, Int64Type, Time64NanosecondType,
+    ArrowNativeTypeOp, ArrowPrimitiveType, DataType, Date32Type, FieldRef, Float32Type,
+    Float64Type, Int64Type, Time64NanosecondType, TimeUnit, TimestampMicrosecondType,
 };
 use kiri_common::{Activity, Error, Result, SqlState};
 use kiri_exec::{Settings, cast};
@@ -90,7 +91,14 @@ fn conform(
         false => &map_leaves(values, meant, &interpret)?,
     };
     let values = map_leaves(values, to, &|leaf, to| prepare(leaf, to, activity))?;
-    cast(&values, to, &Settings::FIXED).map(with_one_nan)
+    cast(&values, to, &Settings::FIXED).map(with_one_nan).map_err(|error| match to {
+        DataType::Timestamp(TimeUnit::Nanosecond, _) => error
+            .detail(
+                "Other files hold this column in nanoseconds, which reach only from 1677 to 2262.",
+            )
+            .hint("Read the files separately."),
+        _ => error,
+    })
 }
 
 /// Sees to it that the cast of a leaf to `to` loses nothing unnoticed.
@@ -112,11 +120,26 @@ fn prepare(values: &ArrayRef, to: &DataType, activity: &Activity) -> Result<Arra
     {
         activity.notice("times of day with nanoseconds are cut to microseconds");
     }
+    if has_infinity(values) {
+        activity.notice(
+            "infinite dates and timestamps are read as the earliest and the latest there are",
+        );
+    }
     match (values.data_type(), to) {
         // Some text columns are merely unannotated bytes in older files.
         (DataType::Binary, DataType::Utf8View) => strict_cast(values, to),
         _ => Ok(Arc::clone(values)),
     }
+}
+
+/// DuckDB writes them as the largest number and its negative.
+fn has_infinity(values: &ArrayRef) -> bool {
+    fn has<T: ArrowPrimitiveType>(values: &ArrayRef, most: T::Native) -> bool {
+        let is_one =
+            |any, value: &T::Native| any | (*value == most) | (*value == most.neg_wrapping());
+        values.as_primitive_opt::<T>().is_some_and(|own| own.values().iter().fold(false, is_one))
+    }
+    has::<Date32Type>(values, i32::MAX) || has::<TimestampMicrosecondType>(values, i64::MAX)
 }
 
 /// Arrow sorts a NaN with its sign bit set below every number, and apart from other NaNs.

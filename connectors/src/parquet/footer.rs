@@ -162,6 +162,13 @@ pub fn describe(
         if previous.is_none_or(differs) {
             check_column_count(fields.len(), &file.path)?;
             let mut names: Vec<_> = fields.iter().map(|field| field.name().clone()).collect();
+            let mut seen = HashSet::new();
+            if let Some(name) = names.iter().find(|name| !seen.insert(*name)) {
+                let path = &file.path;
+                activity.notice(format!(
+                    "\"/{path}\" has several columns named \"{name}\", and only the first is read"
+                ));
+            }
             respell(&mut names, &columns.types);
             for ((name, field), decoded) in names.iter().zip(fields).zip(decoded) {
                 let is_uuid = (decoded.data_type(), field.data_type())

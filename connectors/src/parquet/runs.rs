@@ -99,8 +99,7 @@ impl Runs {
     /// Of the next `count` values, those at `picks`, which ascend.
     pub fn pick(&mut self, count: usize, picks: &[u32]) -> Result<Vec<u32>> {
         if picks.len() > count / 3 {
-            let all = self.read(count)?;
-            return Ok(picks.iter().map(|pick| all[*pick as usize]).collect());
+            return Ok(keep(self.read(count)?, picks));
         }
         let (mut values, width) = (Vec::with_capacity(picks.len()), self.width);
         let mut done = 0;
@@ -124,6 +123,21 @@ impl Runs {
         })?;
         Ok(bits)
     }
+}
+
+/// The `values` at `picks`, which ascend. Where few are left out, most move in blocks.
+fn keep(mut values: Vec<u32>, picks: &[u32]) -> Vec<u32> {
+    const STEP: usize = 16;
+    for (step, picks) in picks.chunks(STEP).enumerate() {
+        let (from, to) = (picks[0] as usize, step * STEP);
+        if picks.get(STEP - 1) == Some(&(picks[0] + STEP as u32 - 1)) {
+            values.copy_within(from..from + STEP, to);
+        } else {
+            picks.iter().zip(to..).for_each(|(pick, to)| values[to] = values[*pick as usize]);
+        }
+    }
+    values.truncate(picks.len());
+    values
 }
 
 /// The eight bytes from `at` on, with zeros for those past the end.

@@ -123,7 +123,11 @@ impl Footer {
         let selections = pruner.by_column().iter().filter_map(|(column, pruner)| {
             let Source::Field(name) = &column.source else { return None };
             let (converter, leaf) = converter(metadata, self.decoder.schema(), self.find(name)?.1)?;
-            if offsets.get(group)?.get(leaf)?.page_locations().len() < 2 {
+            let places = offsets.get(group)?.get(leaf)?.page_locations();
+            let starts = places.iter().map(|page| page.first_row_index);
+            let is_sound = places.first()?.first_row_index == 0
+                && starts.chain([metadata.row_group(group).num_rows()]).is_sorted();
+            if places.len() < 2 || !is_sound {
                 return None;
             }
             let groups = [group];

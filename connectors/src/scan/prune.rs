@@ -12,11 +12,11 @@ use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::pruning::PruningStatistics;
 use datafusion::common::{Column, ScalarValue};
 use datafusion::logical_expr::Operator;
+use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::{self, BinaryExpr, Literal};
 use datafusion::physical_expr::utils::collect_columns;
-use datafusion::physical_expr::{PhysicalExprRef, conjunction};
 use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicateBuilder};
-use kiri_exec::{Settings, cast};
+use kiri_exec::{Settings, balanced, cast};
 
 use super::{ScanColumn, schema_of};
 use crate::parquet::Footer;
@@ -88,14 +88,13 @@ pub struct Pruner {
 impl Pruner {
     /// `None` if bounds can say nothing about `conjuncts`, which are over `columns`.
     pub fn new(conjuncts: Vec<PhysicalExprRef>, columns: &[ScanColumn]) -> Option<Self> {
-        if conjuncts.is_empty() {
-            return None;
-        }
+        let and = |left, right| Arc::new(BinaryExpr::new(left, Operator::And, right)) as _;
+        let all = balanced(conjuncts.clone(), &and)?;
         let schema = SchemaRef::new(schema_of(columns));
         let builder = PruningPredicateBuilder::new()
             .with_file_schema(schema)
             .with_max_in_list_size(MAX_IN_LIST);
-        let predicate = builder.build(conjunction(conjuncts.iter().cloned()))?;
+        let predicate = builder.build(all)?;
         Some(Self { conjuncts, columns: columns.to_vec(), predicate, by_column: OnceLock::new() })
     }
 

@@ -28,8 +28,11 @@ use crate::scan::compact;
 
 /// How much is held before gathering: enough for long runs, and still mostly in cache.
 const HELD_BYTES: usize = 16 << 20;
-/// Row groups are ended early past this, however much memory there is.
-const MAX_BUFFERED_BYTES: usize = 512 << 20;
+/// However much memory there is, the open row groups hold at most an amount in this range. It goes
+/// by their number, so that it does not grow with the data.
+const BUFFERED_BYTES: (usize, usize) = (128 << 20, 512 << 20);
+/// An open row group needs a hash table and a page for each column.
+const OPEN_COLUMN_BYTES: usize = 128 << 10;
 const SPILL_FILES: usize = 16;
 const GATHER_ROWS: usize = 8192;
 
@@ -83,13 +86,12 @@ impl Partitioner {
         reservation: MemoryReservation,
         memory: usize,
     ) -> Result<Self> {
-        // An open row group needs a hash table and a page for each column.
-        let per_key = spec.columns.len().max(1) << 17;
+        let per_key = spec.columns.len().max(1) * OPEN_COLUMN_BYTES;
         Ok(Self {
             spec: Arc::clone(spec),
             names: Box::new(names),
             reservation,
-            max_open: (memory.min(MAX_BUFFERED_BYTES) / per_key).clamp(4, 256),
+            max_open: (memory.min(BUFFERED_BYTES.1) / per_key).clamp(4, 256),
             converter: RowConverter::new(
                 spec.partition_by
                     .iter()
@@ -217,7 +219,9 @@ impl Partitioner {
             .collect();
         writers.sort_unstable_by_key(|(bytes, _)| *bytes);
         let mut total: usize = writers.iter().map(|(bytes, _)| bytes).sum();
-        while total > MAX_BUFFERED_BYTES || self.reservation.try_resize(total).is_err() {
+        let needed = writers.len() * self.spec.columns.len() * OPEN_COLUMN_BYTES;
+        let most = (3 * needed).clamp(BUFFERED_BYTES.0, BUFFERED_BYTES.1);
+        while total > most || self.reservation.try_resize(total).is_err() {
             let Some((bytes, writer)) = writers.pop() else { break };
             writer.flush()?;
             total -= bytes;

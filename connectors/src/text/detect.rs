@@ -35,6 +35,8 @@ struct Survey {
     /// Of the records after the first.
     guesses: Vec<(Spelling, Guess)>,
     complete: bool,
+    /// The first column whose `1.500` is read as one and a half, where that may not be meant.
+    doubtful: Option<usize>,
 }
 
 impl Cached for Survey {
@@ -88,7 +90,12 @@ fn survey(
         }
         complete = records.is_finished();
     }
-    Ok(Survey { parting, head, guesses: Readings::settle_all(&readings), complete })
+    let guesses = Readings::settle_all(&readings);
+    // Semicolons are the delimiter of the countries that set off thousands with points.
+    let doubtful = readings.iter().zip(&guesses).position(|(readings, (_, guess))| {
+        parting.delimiter == b';' && guess.is_typed() && readings.has_doubtful_points()
+    });
+    Ok(Survey { parting, head, guesses, complete, doubtful })
 }
 
 /// Drill's spelling of a header field as a column name.
@@ -219,6 +226,11 @@ pub fn describe(
             let (path, titles) = (&file.path, head.titles);
             activity.notice(format!(
                 "\"/{path}\" has {titles} line(s) above its header, which are not read"
+            ));
+        }
+        if let Some(name) = survey.doubtful.and_then(|column| head.first.get(column)) {
+            activity.notice(format!(
+                "the points in column \"{name}\" are taken for decimal points, though they may set off thousands"
             ));
         }
         // A delimiter at the end of each line makes no column.

@@ -9,6 +9,7 @@ mod detect;
 mod grammar;
 mod guess;
 mod head;
+mod masks;
 mod reader;
 mod records;
 mod spelling;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, ListArray, StringViewBuilder};
+use arrow::array::{ArrayRef, ListArray};
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::DataType;
 use kiri_common::{Activity, Error, Result, SqlState};
@@ -18,6 +18,7 @@ use crate::format::{Header, TextFormat};
 use crate::scan::{Chunk, Chunks, Request, misfit};
 use crate::splits::Splits;
 use crate::table::{BATCH_VALUES, Source};
+use crate::texts::Texts;
 
 /// `typed` is whether the field is a column under a detected header, where unquoted empty
 /// text is NULL. A `nullValue` adds to that, and does not replace it.
@@ -94,9 +95,8 @@ pub(super) fn check_width(record: &Record, width: usize, scratch: &mut String) -
 }
 
 /// A builder that takes a typical morsel's values without growing, for one of so many `columns`.
-fn strings(columns: usize) -> StringViewBuilder {
-    let rows = (BATCH_VALUES / 8 / columns).clamp(16, 4096);
-    StringViewBuilder::with_capacity(rows).with_fixed_block_size(8 * rows as u32)
+fn strings(columns: usize) -> Texts {
+    Texts::with_capacity((BATCH_VALUES / 8 / columns).clamp(16, 4096))
 }
 
 struct Column {
@@ -109,7 +109,7 @@ struct Column {
     /// Whether it has a detected type other than text, so that spaces are no part of a value.
     trims: bool,
     spelling: Spelling,
-    values: StringViewBuilder,
+    values: Texts,
     lengths: Vec<usize>,
 }
 
@@ -185,7 +185,7 @@ impl Builder {
         })?;
         let rows = lines - padding;
         let finish = |column: &mut Column| {
-            let values: ArrayRef = Arc::new(column.values.finish());
+            let values = column.values.finish();
             column.values = strings(count);
             if column.field.is_some() {
                 return cast(&values, &column.data_type, &Settings::FIXED);
@@ -220,7 +220,7 @@ impl Builder {
                     let field = record
                         .field(index, scratch)
                         .filter(|field| !is_null(*field, &self.format, false));
-                    column.values.append_option(field.map(|field| field.text));
+                    column.values.push_option(field.map(|field| field.text));
                 }
                 continue;
             };
@@ -231,7 +231,7 @@ impl Builder {
                 field.quoted &= !field.text.is_empty();
             }
             match field {
-                Some(field) if is_null(field, &self.format, typed) => column.values.append_null(),
+                Some(field) if is_null(field, &self.format, typed) => column.values.push_null(),
                 Some(field)
                     if column.check
                         && !column
@@ -247,16 +247,14 @@ impl Builder {
                         way_out,
                     ));
                 }
-                Some(field) if column.spelling == Spelling::Plain => {
-                    column.values.append_value(field.text)
-                }
+                Some(field) if column.spelling == Spelling::Plain => column.values.push(field.text),
                 Some(field) => {
-                    column.values.append_value(
-                        column.spelling.respell(field.text).as_deref().unwrap_or(field.text),
-                    );
+                    column
+                        .values
+                        .push(column.spelling.respell(field.text).as_deref().unwrap_or(field.text));
                 }
-                None if pads && index != ABSENT => column.values.append_value(""),
-                None => column.values.append_null(),
+                None if pads && index != ABSENT => column.values.push(""),
+                None => column.values.push_null(),
             }
         }
         Ok(())

@@ -1,46 +1,16 @@
 //! Cuts text into records and fields.
 //!
-//! A first pass compares 64 bytes at a time and keeps two bit masks: delimiters, and the bytes
-//! that interrupt a run of plain fields (line ends, and quotes or a dump's escapes). A record is then a few bit
-//! operations for each 64 bytes, and delimiters past the last wanted field are not looked at.
+//! A first pass makes bit masks of the text. A record is then a few bit operations for each 64
+//! bytes, and delimiters past the last wanted field are not looked at.
 
 use kiri_common::{Error, Result, SqlState};
-use wide::u8x16;
 
+use super::masks::{Masks, index};
 use crate::files::{Skips, Window, max_record_bytes};
 use crate::format::Dialect;
 
 /// The place of each field is kept, which costs more than an empty field itself.
 const MAX_FIELDS: usize = 1_000_000;
-
-#[derive(Clone, Copy)]
-struct Masks {
-    delimiters: u64,
-    breaks: u64,
-}
-
-fn index(bytes: &[u8], dialect: &Dialect) -> Vec<Masks> {
-    let quote = if dialect.is_dump() { dialect.escape } else { dialect.quote };
-    let [delimiter, quote, feed, terminator] =
-        [dialect.delimiter, quote, b'\n', dialect.terminator].map(u8x16::splat);
-    let masks = |block: &[u8; 64]| {
-        let mut masks = Masks { delimiters: 0, breaks: 0 };
-        for (lane, bytes) in block.as_chunks::<16>().0.iter().enumerate() {
-            let bytes = u8x16::from_array(*bytes);
-            let breaks = bytes.simd_eq(quote) | bytes.simd_eq(feed) | bytes.simd_eq(terminator);
-            masks.delimiters |= u64::from(bytes.simd_eq(delimiter).to_bitmask()) << (16 * lane);
-            masks.breaks |= u64::from(breaks.to_bitmask()) << (16 * lane);
-        }
-        masks
-    };
-    let (blocks, rest) = bytes.as_chunks::<64>();
-    let mut last = [0xff; 64];
-    last[..rest.len()].copy_from_slice(rest);
-    let mut index = Vec::with_capacity(blocks.len() + 1);
-    index.extend(blocks.iter().map(masks));
-    index.push(masks(&last));
-    index
-}
 
 pub struct Record<'a> {
     text: &'a str,

@@ -195,15 +195,18 @@ impl Readings {
             || !(plain.fits(&DataType::Int64) || may_be_thousands(value, '.'));
     }
 
+    /// Whether the values are numbers whose every point might as well set off thousands.
+    pub fn has_doubtful_points(&self) -> bool {
+        matches!(self.plain.data_type(), DataType::Decimal128(..)) && !self.has_decimal_point
+    }
+
     /// [`Self::settle`] for the columns of one file. Where some have decimal commas, the `1.500`
     /// of another is not a number to be sure of.
     pub fn settle_all(columns: &[Self]) -> Vec<(Spelling, Guess)> {
         let has_commas = columns.iter().any(|column| column.settle().0 == Spelling::DecimalComma);
-        let settle = |column: &Self| match column.plain.data_type() {
-            DataType::Decimal128(..) if has_commas && !column.has_decimal_point => {
-                (Spelling::Plain, Guess::TEXT)
-            }
-            _ => column.settle(),
+        let settle = |column: &Self| match has_commas && column.has_doubtful_points() {
+            true => (Spelling::Plain, Guess::TEXT),
+            false => column.settle(),
         };
         columns.iter().map(settle).collect()
     }

@@ -1,26 +1,18 @@
-//! The wrapper that gives an operator its gauges.
-//!
-//! It is not a node of its own: it has the operator's name, children and metrics, and downcasts
-//! to it, so a measured plan is explained like any other.
+//! The tap that gives an operator its gauges.
 
-use std::any::Any;
-use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::metrics::MetricsSet;
-use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties,
-};
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use parking_lot::Mutex;
 
 use super::memory::context_for;
 use super::{Figures, Gauge, Measurement};
-use crate::ReceiverExec;
+use crate::tap::{Tap, tap_of, tapped};
+use crate::{ReceiverExec, only_passes_rows};
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -36,7 +28,7 @@ pub fn measure_elsewhere(plan: Plan, nodes: usize) -> Result<Plan> {
 }
 
 fn measured(plan: &dyn ExecutionPlan) -> Option<&Measured> {
-    (plan as &dyn Any).downcast_ref()
+    tap_of(plan)
 }
 
 /// The number of nodes that run the operator.
@@ -90,8 +82,7 @@ fn wrap(plan: Plan, starts_fragment: bool, is_broadcast: bool, nodes: usize) -> 
     let gathers = name == "CoalescePartitionsExec";
     // These are not shown. All partitions of a join take turns to gather its broadcast side, so
     // that wait is left to the join.
-    let is_hidden = matches!(name, "Checkpoint" | "Concat" | "CooperativeExec")
-        || (is_broadcast && gathers && plan.fetch().is_none());
+    let is_hidden = only_passes_rows(&*plan) || (is_broadcast && gathers && plan.fetch().is_none());
     let is_exchange = gathers || matches!(name, "RepartitionExec" | "SortPreservingMergeExec");
     let is_parallel_join = name.contains("Join") && partitions(&plan) > 1;
     let children = plan.children().into_iter().enumerate().map(|(position, child)| {
@@ -110,95 +101,44 @@ fn wrap(plan: Plan, starts_fragment: bool, is_broadcast: bool, nodes: usize) -> 
     let gauges = (0..partitions(&inner)).map(|_| Arc::default()).collect();
     let unheard = || Measurement { readings: vec![None; partitions(&inner)], ..Default::default() };
     let elsewhere = (0..nodes).map(|_| Mutex::new(unheard())).collect();
-    Ok(Arc::new(Measured { inner, gauges, starts_fragment, ran: Arc::default(), elsewhere }))
+    Ok(tapped(inner, Measured { gauges, starts_fragment, ran: OnceLock::new(), elsewhere }))
 }
 
-#[derive(Clone, Debug)]
+/// A recursive query copies its plan for each round. The copies share this, so the rounds add up.
+#[derive(Debug)]
 struct Measured {
-    inner: Plan,
     gauges: Arc<[Arc<Gauge>]>,
     starts_fragment: bool,
-    /// The first copy of `inner` to run, which has the metrics.
-    ran: Arc<OnceLock<Plan>>,
+    /// The first copy of the operator to run, which has the metrics.
+    ran: OnceLock<Plan>,
     /// By node, if it runs on several.
-    elsewhere: Arc<[Mutex<Measurement>]>,
+    elsewhere: Vec<Mutex<Measurement>>,
 }
 
-impl Measured {
-    /// A recursive query copies its plan for each round, and the rounds add up.
-    fn around(&self, inner: Plan) -> Plan {
-        Arc::new(Self { inner, ..self.clone() })
-    }
-}
-
-impl DisplayAs for Measured {
-    fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        self.inner.fmt_as(format, f)
-    }
-}
-
-impl ExecutionPlan for Measured {
-    fn name(&self) -> &str {
-        self.inner.name()
-    }
-
-    fn downcast_delegate(&self) -> Option<&dyn ExecutionPlan> {
-        Some(&*self.inner)
-    }
-
-    fn properties(&self) -> &Arc<PlanProperties> {
-        self.inner.properties()
-    }
-
-    fn children(&self) -> Vec<&Plan> {
-        self.inner.children()
-    }
-
-    fn fetch(&self) -> Option<usize> {
-        self.inner.fetch()
-    }
-
-    fn metrics(&self) -> Option<MetricsSet> {
-        if self.elsewhere.is_empty() {
-            return self.ran.get().unwrap_or(&self.inner).metrics();
-        }
-        let mut all = MetricsSet::new();
-        for copy in &*self.elsewhere {
-            copy.lock().metrics.iter().for_each(|metric| all.push(Arc::clone(metric)));
-        }
-        Some(all)
-    }
-
-    fn apply_expressions(
-        &self,
-        visit: &mut dyn FnMut(&PhysicalExprRef) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
-        self.inner.apply_expressions(visit)
-    }
-
-    fn with_new_children(self: Arc<Self>, children: Vec<Plan>) -> Result<Plan> {
-        Ok(self.around(replace_children_if_necessary(Arc::clone(&self.inner), children)?))
-    }
-
-    fn with_new_state(&self, state: Arc<dyn Any + Send + Sync>) -> Option<Plan> {
-        self.inner.with_new_state(state).map(|inner| self.around(inner))
-    }
-
-    fn reset_state(self: Arc<Self>) -> Result<Plan> {
-        Ok(self.around(Arc::clone(&self.inner).reset_state()?))
-    }
-
-    fn execute(
-        &self,
+impl Tap for Measured {
+    fn run(
+        self: Arc<Self>,
+        operator: &Plan,
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        self.ran.get_or_init(|| Arc::clone(&self.inner));
+        self.ran.get_or_init(|| Arc::clone(operator));
         let context = context_for(&self.gauges, partition, self.starts_fragment, &context);
-        let open = || self.inner.execute(partition, context);
+        let open = || operator.execute(partition, context);
         match self.gauges.get(partition) {
             Some(gauge) => gauge.open(open),
             None => open(),
         }
+    }
+
+    fn metrics(&self, operator: &Plan) -> Option<MetricsSet> {
+        if self.elsewhere.is_empty() {
+            return self.ran.get().unwrap_or(operator).metrics();
+        }
+        let mut all = MetricsSet::new();
+        for copy in &self.elsewhere {
+            copy.lock().metrics.iter().for_each(|metric| all.push(Arc::clone(metric)));
+        }
+        Some(all)
     }
 }

@@ -9,17 +9,20 @@ use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::{CastExpr, Column};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::joins::utils::build_join_schema;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
+use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::{ExecutionPlanProperties, replace_children_if_necessary};
 
 use super::collect::Collect;
 use super::keys::can_sift;
 use super::{Plan, Sieve, Sifting};
 use crate::ReceiverExec;
+use crate::only_passes_rows;
 use crate::tap::tapped;
 
 /// Gives a copy of a leaf that uses the sieves, if it can.
@@ -80,10 +83,10 @@ fn through(plan: &Plan, sifting: &Sifting) -> Option<Sifting> {
         }
         column = column_of(&groups.expr().get(column)?.0)?;
         all_or_none.get_or_insert_default();
-    } else if !matches!(
-        plan.name(),
-        "Checkpoint" | "CoalescePartitionsExec" | "Concat" | "CooperativeExec" | "RepartitionExec"
-    ) {
+    } else if !(only_passes_rows(&**plan)
+        || plan.is::<CoalescePartitionsExec>()
+        || plan.is::<RepartitionExec>())
+    {
         return None;
     }
     Some(Sifting { column, sieve, all_or_none })
@@ -137,8 +140,5 @@ fn place_below(join: &HashJoinExec, above: Vec<Sifting>, sift: Sift) -> Result<V
     let inner = place(Arc::clone(inner), for_inner, sift)?;
     // Those that no scan has taken need no keys.
     sieves.retain(|sieve| Arc::strong_count(sieve) > 1);
-    Ok(vec![
-        if sieves.is_empty() { inner } else { tapped(inner, Arc::new(Collect(sieves))) },
-        outer,
-    ])
+    Ok(vec![if sieves.is_empty() { inner } else { tapped(inner, Collect(sieves)) }, outer])
 }

@@ -16,9 +16,9 @@ use datafusion::physical_plan::unnest::UnnestExec;
 use futures::TryStreamExt;
 use kiri_common::{Error, SqlState};
 
-use super::feed::Fed;
 use super::work::generate;
 use super::{Batches, Plan, Runner, Work};
+use crate::feed::Fed;
 use crate::room::check_room;
 use crate::weight::{Weigh, batch_of, is_bulky};
 

@@ -19,12 +19,13 @@ use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, StreamExt, TryFutureExt};
 use kiri_common::Error;
 use parking_lot::Mutex;
+use tokio::sync::OnceCell;
 
-use super::feed::{self, Fed};
 use super::join_parts::{ENTRY_BYTES, Parts, Shape};
 use super::sort::{limited, sorted};
 use super::work::{Held, forward, generate};
 use super::{Batches, Plan, Runner, Work};
+use crate::feed::{self, Fed};
 use crate::weight::bulkiest_row;
 
 enum Inner {
@@ -46,6 +47,8 @@ struct Join {
     /// The outer sides that partitions have handed in, and how many there will be.
     gathered: Mutex<Vec<Parts>>,
     partitions: usize,
+    /// Set by [`Self::release`].
+    released: OnceCell<()>,
 }
 
 pub(super) fn runner(plan: &Plan) -> Result<Option<Arc<dyn Runner>>> {
@@ -86,6 +89,7 @@ pub(super) fn runner(plan: &Plan) -> Result<Option<Arc<dyn Runner>>> {
         shared: is_shared.then(OnceLock::new),
         gathered: Mutex::default(),
         partitions: outer.output_partitioning().partition_count(),
+        released: OnceCell::new(),
     })))
 }
 
@@ -106,6 +110,19 @@ impl Join {
         let (shape, work) = (Arc::clone(&self.shape), work.clone());
         let inner = async move { read_inner(input?, &shape, &work).await };
         inner.map_ok(Arc::new).map_err(Arc::new).boxed().shared()
+    }
+
+    /// A broadcast hash join makes its run-time filter once each partition has been asked for a row,
+    /// and all wait for that. An operator above may ask them in turn, or never ask some. So
+    /// stand-ins for the others are asked here, which get no outer row and are dropped at once.
+    async fn release(&self, work: &Work) -> Result<()> {
+        for _ in 1..self.partitions {
+            let _unsent = self.fed.feeds[1].set_later(work.partition);
+            let context = work.unmetered(work.batch_rows());
+            let mut stand_in = self.fed.operator.execute(work.partition, context)?;
+            tokio::task::unconstrained(stand_in.next()).now_or_never().flatten().transpose()?;
+        }
+        Ok(())
     }
 
     /// The rows for which this partition answers, or none if a later one will.
@@ -143,6 +160,9 @@ impl Runner for Join {
         Ok(generate(stock.schema(), |mut output| async move {
             let inner = reading.await.map_err(DataFusionError::Shared)?;
             let Inner::Spilled(parts) = &*inner else {
+                if self.shared.is_some() && !self.shape.on.is_empty() {
+                    self.released.get_or_try_init(|| self.release(&work)).await?;
+                }
                 _ = to_stock.send(outer);
                 return forward(stock, &mut output).await;
             };

@@ -19,10 +19,10 @@ use datafusion::physical_plan::joins::utils::JoinFilter;
 use datafusion::physical_plan::joins::{HashJoinExec, JoinOn, NestedLoopJoinExec, PartitionMode};
 use futures::{StreamExt, TryStreamExt};
 
-use super::feed::{self, Feed};
 use super::run::Run;
 use super::work::{Held, Output, generate};
 use super::{Batches, Work};
+use crate::feed::{self, Feed};
 use crate::weight::{batch_of, slices};
 
 /// What a hash table takes for each row.

@@ -6,7 +6,6 @@
 //! exchanges spill by themselves.
 
 mod expand;
-mod feed;
 mod join;
 mod join_parts;
 mod run;
@@ -18,25 +17,21 @@ mod work;
 use std::fmt;
 use std::sync::Arc;
 
-use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricsSet};
-use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, replace_children_if_necessary,
-};
+use datafusion::physical_plan::{ExecutionPlan, replace_children_if_necessary};
 pub(crate) use scratch::ScratchFiles;
 pub use window::keeps_window_filter;
 pub(crate) use work::{Spool, Work};
 
-use crate::ReceiverExec;
+use crate::tap::{Tap, tapped};
+use crate::{ReceiverExec, feed};
 
 type Plan = Arc<dyn ExecutionPlan>;
 type Batches = SendableRecordBatchStream;
 
-/// A finished plan or stage, with its operators able to spill. Each wrapper has the name, children
-/// and properties of its operator, and downcasts to it, but cannot be serialized.
+/// A finished plan or stage, with its operators able to spill.
 pub fn make_spillable(plan: Plan) -> Result<Plan> {
     // What lies below is another stage.
     if plan.is::<ReceiverExec>() {
@@ -60,71 +55,35 @@ trait Runner: fmt::Debug + Send + Sync {
 fn wrap(stock: Plan) -> Result<Plan> {
     for runner_for in [join::runner, sort::runner, window::runner, expand::runner] {
         if let Some(runner) = runner_for(&stock)? {
-            return Ok(Arc::new(Spillable { stock, runner, metrics: Default::default() }));
+            return Ok(tapped(stock, Spillable { runner, metrics: Default::default() }));
         }
     }
     Ok(stock)
 }
 
+/// The operator that this taps never runs itself.
 #[derive(Debug)]
 struct Spillable {
-    /// Never runs itself.
-    stock: Plan,
     runner: Arc<dyn Runner>,
     metrics: ExecutionPlanMetricsSet,
 }
 
-impl DisplayAs for Spillable {
-    fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        self.stock.fmt_as(format, f)
-    }
-}
-
-impl ExecutionPlan for Spillable {
-    fn name(&self) -> &str {
-        self.stock.name()
-    }
-
-    fn downcast_delegate(&self) -> Option<&dyn ExecutionPlan> {
-        Some(&*self.stock)
+impl Tap for Spillable {
+    fn run(
+        self: Arc<Self>,
+        operator: &Plan,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<Batches> {
+        let work = Work::new(operator.name(), partition, context, &self.metrics);
+        Arc::clone(&self.runner).run(&operator.children(), work)
     }
 
-    fn properties(&self) -> &Arc<PlanProperties> {
-        self.stock.properties()
+    fn metrics(&self, _: &Plan) -> Option<MetricsSet> {
+        Some(feed::joined(&self.metrics, self.runner.metrics()))
     }
 
-    fn children(&self) -> Vec<&Plan> {
-        self.stock.children()
-    }
-
-    fn fetch(&self) -> Option<usize> {
-        self.stock.fetch()
-    }
-
-    fn metrics(&self) -> Option<MetricsSet> {
-        let mut all = self.metrics.clone_inner();
-        let fed = self.runner.metrics().unwrap_or_default();
-        fed.iter().for_each(|metric| all.push(Arc::clone(metric)));
-        Some(all)
-    }
-
-    fn apply_expressions(
-        &self,
-        visit: &mut dyn FnMut(&PhysicalExprRef) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
-        self.stock.apply_expressions(visit)
-    }
-
-    fn with_new_children(self: Arc<Self>, children: Vec<Plan>) -> Result<Plan> {
-        wrap(replace_children_if_necessary(Arc::clone(&self.stock), children)?)
-    }
-
-    fn reset_state(self: Arc<Self>) -> Result<Plan> {
-        wrap(Arc::clone(&self.stock).reset_state()?)
-    }
-
-    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<Batches> {
-        let work = Work::new(self.name(), partition, context, &self.metrics);
-        Arc::clone(&self.runner).run(&self.children(), work)
+    fn around(self: Arc<Self>, operator: Plan) -> Result<Plan> {
+        wrap(operator)
     }
 }

@@ -11,7 +11,8 @@ use futures::{StreamExt, TryStreamExt};
 use kiri_common::Error;
 
 use super::scratch::Scratch;
-use super::{Batches, Work, feed};
+use super::{Batches, Work};
+use crate::feed;
 use crate::weight::{self, bulkiest_row};
 
 /// Each block is an Arrow stream of one batch, so that many runs can take turns in one file.

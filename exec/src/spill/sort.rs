@@ -14,10 +14,10 @@ use datafusion::physical_plan::sorts::streaming_merge::StreamingMergeBuilder;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use futures::StreamExt;
 
-use super::feed::{self, Fed, Feed};
 use super::run::Run;
 use super::work::{Held, forward, generate};
 use super::{Batches, Plan, Runner, Work};
+use crate::feed::{self, Fed, Feed};
 use crate::weight::tidy;
 
 /// For a row's place in the order, and its key as it is compared.

@@ -24,10 +24,10 @@ use futures::channel::mpsc;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use kiri_common::Error;
 
-use super::feed::{self, Fed};
 use super::run::Run;
 use super::work::{Held, Output, generate};
 use super::{Batches, Plan, Runner, Work};
+use crate::feed::{self, Fed};
 use crate::weight::{self, Weigh, batch_of, slices};
 
 /// The stock operators make each result a `ScalarValue` first.

@@ -16,9 +16,10 @@ use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSe
 use futures::{StreamExt, TryStreamExt};
 use kiri_common::Activity;
 
+use super::Batches;
 use super::run::Run;
 use super::scratch::Scratch;
-use super::{Batches, feed};
+use crate::feed;
 use crate::{activity_of, weight};
 
 pub(super) type Output = TryEmitter<RecordBatch, DataFusionError>;

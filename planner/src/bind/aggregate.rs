@@ -94,7 +94,7 @@ impl<'a> Binder<'a> {
                         .map(|key| &key.expr)
                         .chain(call.args.iter().copied()),
                 )?;
-                Ok((args, binder.filter_clause(call)?, binder.sort_keys(call.order_by)?))
+                Ok((args, binder.filter_clause(call)?, binder.sort_keys(call.order_by, false)?))
             })?;
         if let ([key], [value, ..]) = (&call.sql.within_group[..], &args[..]) {
             order_by = vec![self.sort_expr(value.clone(), &key.options)?];
@@ -135,22 +135,36 @@ impl<'a> Binder<'a> {
                 vec![SortExpr::new(self.sort_key(interval.clone())?.expr, name == "min", false)];
             name = "any_value";
         }
-        if let Some(value) = args.first().filter(|_| is_ordered_set || name == "any_value") {
+        // Only `array_agg` can have an order that differs from those of the calls beside it.
+        let mut separator = None;
+        if let ("string_agg", [value, between], [_, ..]) = (name, &args[..], &order_by[..])
+            && value.family() == Family::Text
+            && between.as_literal().is_some_and(|literal| !literal.is_null())
+        {
+            (name, separator) = ("array_agg", args.pop());
+        }
+        let skips_null = is_ordered_set || name == "any_value" || separator.is_some();
+        if let Some(value) = args.first().filter(|_| skips_null) {
             let present = value.expr.clone().is_not_null();
             filter = Some(Box::new(filter.map_or(present.clone(), |filter| filter.and(present))));
         }
-        self.aggregate(name, call.star, args, &|binder, function, args, data_type| {
-            let wanted = function.name().to_owned();
-            let expr = Expr::AggregateFunction(AggregateFunction::new_udf(
-                function,
-                args,
-                call.distinct,
-                filter.clone(),
-                order_by.clone(),
-                None,
-            ));
-            binder.collect(expr, &wanted, data_type, |frame| &mut frame.aggregates)
-        })
+        let value =
+            self.aggregate(name, call.star, args, &|binder, function, args, data_type| {
+                let wanted = function.name().to_owned();
+                let expr = Expr::AggregateFunction(AggregateFunction::new_udf(
+                    function,
+                    args,
+                    call.distinct,
+                    filter.clone(),
+                    order_by.clone(),
+                    None,
+                ));
+                binder.collect(expr, &wanted, data_type, |frame| &mut frame.aggregates)
+            })?;
+        match separator {
+            Some(separator) => self.function("array_to_string", vec![value, separator]),
+            None => Ok(value),
+        }
     }
 
     pub(super) fn filter_clause(&mut self, call: &Call) -> Result<Option<Box<Expr>>> {

@@ -69,11 +69,9 @@ impl<'a> Call<'a> {
                 FunctionArg::Unnamed(FunctionArgExpr::Wildcard) if list.args.len() == 1 => {
                     call.star = true
                 }
-                FunctionArg::ExprNamed {
-                    name: ast::Expr::Identifier(name),
-                    arg: FunctionArgExpr::Expr(arg),
-                    ..
-                } if call.name == "make_interval" => {
+                FunctionArg::Named { name, arg: FunctionArgExpr::Expr(arg), .. }
+                    if call.name == "make_interval" =>
+                {
                     static ZERO: LazyLock<ast::Expr> =
                         LazyLock::new(|| ast::Expr::value(ast::Value::Number("0".into(), false)));
                     let place = INTERVAL_PARTS.iter().position(|part| *part == folded(name));

@@ -257,6 +257,12 @@ impl Binder<'_> {
         }
     }
 
+    /// [`Self::sort_key`] for what finds ties by their bits, as sorts and windows do.
+    pub(super) fn tie_key(&mut self, value: Typed) -> Result<Typed> {
+        let key = self.sort_key(value)?;
+        self.without_negative_zero(key)
+    }
+
     /// The value of an expression that has to be known while planning.
     pub(super) fn constant(&self, value: &Typed, what: &str) -> Result<ScalarValue> {
         if let Some(literal) = value.as_literal() {

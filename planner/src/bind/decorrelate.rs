@@ -59,10 +59,24 @@ pub(super) fn from_outside(expr: Expr, schema: &DFSchema) -> Result<Expr> {
     Ok(rewritten.data()?)
 }
 
+fn below_filters(mut plan: &LogicalPlan) -> &LogicalPlan {
+    while let LogicalPlan::Filter(node) = plan {
+        plan = &node.input;
+    }
+    plan
+}
+
 /// Whether the outer columns are used only in conditions of one WHERE that `fit`, with nothing
 /// above it that looks at more than one row.
 fn is_plain(plan: &LogicalPlan, fit: fn(&Expr) -> bool) -> bool {
     match plan {
+        // It becomes a join, through which the columns of a condition below are not lifted.
+        LogicalPlan::Projection(node) if node.expr.iter().any(has_subquery) => is_closed(plan),
+        LogicalPlan::Filter(node)
+            if has_subquery(&node.predicate) && !is_closed(below_filters(plan)) =>
+        {
+            false
+        }
         LogicalPlan::Projection(node) if !node.expr.iter().any(Expr::contains_outer) => {
             is_plain(&node.input, fit)
         }

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
-use datafusion::logical_expr::{Expr, GroupingSet, LogicalPlan};
+use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan};
 use datafusion::sql::sqlparser::ast::{self, GroupByExpr};
 use kiri_common::{Error, Result, SqlState};
 use kiri_exec::types::Family;
 
 use super::order::named_output;
-use super::plan::{aggregate, extend};
+use super::plan::{aggregate, columns_of, extend, projection};
 use super::scope::Frame;
 use super::subquery::has_subquery;
 use super::{Binder, Typed};
@@ -205,6 +205,7 @@ impl Binder<'_> {
                 };
             check_grouped(used, &input, &key_columns, frame)?;
         }
+        let has_sets = grouping.sets.is_some();
         let keys = match grouping.sets {
             Some(sets) => vec![Expr::GroupingSet(GroupingSet::GroupingSets(
                 sets.iter()
@@ -219,7 +220,16 @@ impl Binder<'_> {
                     .alias(self.fresh_name("count")),
             );
         }
-        aggregate(input, keys, aggregates)
+        let grouped = aggregate(input, keys, aggregates)?;
+        if !has_sets {
+            return Ok(grouped);
+        }
+        // The analyzer takes this column away where `grouping` is called, so nothing may name it.
+        let mut columns = columns_of(&grouped);
+        columns.retain(|column| {
+            column.try_as_col().is_none_or(|column| column.name != Aggregate::INTERNAL_GROUPING_ID)
+        });
+        projection(grouped, columns)
     }
 
     /// Moves the arguments of `call` that hold subqueries into `computed`, since only a

@@ -73,6 +73,8 @@ use crate::{Context, Parameters};
 
 /// Every later pass recurses over expressions and queries, on stacks of a known size.
 const MAX_DEPTH: usize = 1000;
+/// A few seconds of work, which nothing could stop.
+const MAX_CHECKS: u64 = 1 << 18;
 
 /// A query, ready to be optimized.
 #[derive(Clone, Debug)]
@@ -189,6 +191,10 @@ pub struct Binder<'a> {
     has_sampled_json: bool,
     /// How many expressions, queries and columns have been bound.
     parts: usize,
+    /// How many subqueries in expressions enclose what is being bound.
+    subqueries: u32,
+    /// DataFusion checks a plan twice as often with each of those. This sums that up for all parts.
+    checks: u64,
 }
 
 impl<'a> Binder<'a> {
@@ -206,6 +212,8 @@ impl<'a> Binder<'a> {
             depth: 0,
             has_sampled_json: false,
             parts: 0,
+            subqueries: 0,
+            checks: 0,
         })
     }
 
@@ -246,7 +254,8 @@ impl<'a> Binder<'a> {
         self.context.activity.check()?;
         // A view or a WITH query is bound anew for each use, so a short text can stand for any size.
         self.parts += 1;
-        if self.depth >= MAX_DEPTH || self.parts > most_tokens() {
+        self.checks += (1 << self.subqueries.min(32)) / 16;
+        if self.depth >= MAX_DEPTH || self.parts > most_tokens() || self.checks > MAX_CHECKS {
             return Err(too_complex());
         }
         self.depth += 1;

@@ -49,13 +49,10 @@ pub(super) fn chain<'e>(sql: &'e ast::Expr, op: &B) -> Vec<&'e ast::Expr> {
     operands
 }
 
-/// Joins `operands` as a balanced tree, which stays shallow however many there are.
-pub(super) fn balanced(mut operands: Vec<Expr>, op: Operator) -> Expr {
-    if operands.len() <= 1 {
-        return operands.pop().unwrap_or_else(|| Typed::literal(op == Operator::And).expr);
-    }
-    let right = operands.split_off(operands.len().div_ceil(2));
-    binary_expr(balanced(operands, op), op, balanced(right, op))
+/// The AND or OR of any number of `operands`.
+pub(super) fn balanced(operands: Vec<Expr>, op: Operator) -> Expr {
+    kiri_exec::balanced(operands, &|left, right| binary_expr(left, op, right))
+        .unwrap_or_else(|| Typed::literal(op == Operator::And).expr)
 }
 
 /// The value that `test` looks up in a list, and whether it wants to find it there.

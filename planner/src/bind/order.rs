@@ -125,11 +125,10 @@ impl Binder<'_> {
                 let key = |key: &ast::OrderByExpr| {
                     let named = named_output(&key.expr, &outputs, "ORDER BY")?
                         .map(|position| outputs[position].1.clone());
-                    named
-                        .map_or_else(|| binder.expr(&key.expr), Ok)
-                        .and_then(|value| binder.sort_expr(value, &key.options))
+                    Ok((named.map_or_else(|| binder.expr(&key.expr), Ok)?, key.options))
                 };
-                order_keys(order_by)?.iter().map(key).collect::<Result<Vec<_>>>()
+                let keys = order_keys(order_by)?.iter().map(key).collect::<Result<_>>()?;
+                binder.sort_exprs(keys, false)
             })?;
         Ok(Relation { plan: sort(relation.plan, keys), scope: frame.scope })
     }
@@ -147,9 +146,32 @@ impl Binder<'_> {
         ))
     }
 
-    pub(super) fn sort_keys(&mut self, keys: &[ast::OrderByExpr]) -> Result<Vec<SortExpr>> {
-        keys.iter()
-            .map(|key| self.expr(&key.expr).and_then(|value| self.sort_expr(value, &key.options)))
-            .collect()
+    /// A key is made to tie where it should if another follows it, or if the order `has_peers`.
+    /// Otherwise it stays bare, so that a top-N can prune by it.
+    pub(super) fn sort_exprs(
+        &mut self,
+        keys: Vec<(Typed, ast::OrderByOptions)>,
+        has_peers: bool,
+    ) -> Result<Vec<SortExpr>> {
+        let count = keys.len();
+        let key = |(index, (value, options))| {
+            let value = if has_peers || index + 1 < count {
+                self.without_negative_zero(value)?
+            } else {
+                value
+            };
+            self.sort_expr(value, &options)
+        };
+        keys.into_iter().enumerate().map(key).collect()
+    }
+
+    pub(super) fn sort_keys(
+        &mut self,
+        keys: &[ast::OrderByExpr],
+        has_peers: bool,
+    ) -> Result<Vec<SortExpr>> {
+        let keys = keys.iter().map(|key| Ok((self.expr(&key.expr)?, key.options)));
+        let keys = keys.collect::<Result<_>>()?;
+        self.sort_exprs(keys, has_peers)
     }
 }

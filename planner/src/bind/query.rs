@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, Values};
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, Values, lit};
 use datafusion::sql::sqlparser::ast::{self, LimitClause, SetExpr};
 use kiri_common::{Error, Result, SqlState};
 
+use super::order::expose_order;
+use super::plan::{columns_of, filter, projection, sort};
 use super::scope::{Clause, Frame, Scope};
 use super::subquery::has_subquery;
 use super::{Binder, Relation, refuse, syntax_error};
@@ -75,12 +77,18 @@ impl Binder<'_> {
         if fetch.is_none() && skip.is_none() {
             return Ok(relation);
         }
-        Ok(Relation {
-            plan: LogicalPlanBuilder::new(relation.plan)
-                .limit(skip.unwrap_or(0), fetch)?
-                .build()?,
-            scope: relation.scope,
-        })
+        let (Relation { plan, scope }, skip) = (relation, skip.unwrap_or(0));
+        // Under other operators, the optimizer keeps a sort only for a limit that has a count.
+        if fetch.is_none() && self.depth > 1 {
+            let (sorted, order) = expose_order(plan.clone())?;
+            if !order.is_empty() {
+                let (numbered, number) = self.number_rows(sorted, Vec::new(), order.clone())?;
+                let rest = filter(numbered, number.expr.gt(lit(skip as u64)))?;
+                let plan = projection(sort(rest, order), columns_of(&plan))?;
+                return Ok(Relation { plan, scope });
+            }
+        }
+        Ok(Relation { plan: LogicalPlanBuilder::new(plan).limit(skip, fetch)?.build()?, scope })
     }
 
     pub(super) fn row_count(

@@ -96,11 +96,8 @@ impl Binder<'_> {
         let (mut plan, mut columns) =
             self.project(plan, clauses.outputs.iter().map(|(name, value)| (name.as_str(), value)))?;
 
-        let keys = clauses
-            .order
-            .iter()
-            .map(|(position, options)| self.sort_expr(columns[*position].clone(), options))
-            .collect::<Result<Vec<_>>>()?;
+        let keys = clauses.order.iter().map(|(at, options)| (columns[*at].clone(), *options));
+        let keys = self.sort_exprs(keys.collect(), false)?;
         if matches!(select.distinct, Some(ast::Distinct::Distinct)) {
             if columns.len() > clauses.width {
                 return Err(Error::new(

@@ -112,7 +112,8 @@ impl Binder<'_> {
         let outputs = outputs.map(|column| column.expr.clone()).collect();
         let mut keyed = Vec::new();
         for (mut plan, columns) in sides {
-            let keys = columns.into_iter().map(|column| Ok(self.sort_key(column)?.expr));
+            let key = if all { Self::tie_key } else { Self::sort_key };
+            let keys = columns.into_iter().map(|column| Ok(key(self, column)?.expr));
             let mut keys: Vec<Expr> = keys.collect::<Result<_>>()?;
             if all {
                 let (numbered, number) = self.number_rows(plan, keys.clone(), Vec::new())?;

@@ -66,13 +66,20 @@ fn is_one_row(plan: &LogicalPlan) -> bool {
 }
 
 impl Binder<'_> {
+    fn inner_query(&mut self, query: &ast::Query) -> Result<Relation> {
+        self.subqueries += 1;
+        let relation = self.query(query, false);
+        self.subqueries -= 1;
+        relation
+    }
+
     /// A subquery and its `width` values.
     fn subquery_values(
         &mut self,
         query: &ast::Query,
         width: usize,
     ) -> Result<(LogicalPlan, Vec<Typed>)> {
-        let relation = self.query(query, false)?;
+        let relation = self.inner_query(query)?;
         let Relation { plan, scope } = self.settle_columns(relation)?;
         match scope.columns.len() {
             found if found == width => {
@@ -151,7 +158,7 @@ impl Binder<'_> {
     }
 
     pub(super) fn exists(&mut self, query: &ast::Query, negated: bool) -> Result<Typed> {
-        let plan = self.query(query, false)?.plan;
+        let plan = self.inner_query(query)?.plan;
         let found = self.has_rows(plan)?;
         Ok(Typed::boolean(if negated { !found } else { found }))
     }
@@ -194,7 +201,7 @@ impl Binder<'_> {
         let unknown = match (&left[..], &values[..]) {
             ([left], [value]) => {
                 let has_null = self.has_rows(filter(plan, value.expr.clone().is_null())?)?;
-                let has_any = self.query(query, false).and_then(|all| self.has_rows(all.plan))?;
+                let has_any = self.inner_query(query).and_then(|all| self.has_rows(all.plan))?;
                 has_null.or(left.expr.clone().is_null().and(has_any))
             }
             _ => self.has_rows(filter(plan, test.is_null())?)?,

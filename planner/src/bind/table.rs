@@ -149,12 +149,7 @@ impl Binder<'_> {
         };
         let mut arguments = BTreeMap::new();
         for arg in &list.args {
-            let (FunctionArg::Named { name: key, arg: FunctionArgExpr::Expr(value), .. }
-            | FunctionArg::ExprNamed {
-                name: ast::Expr::Identifier(key),
-                arg: FunctionArgExpr::Expr(value),
-                ..
-            }) = arg
+            let FunctionArg::Named { name: key, arg: FunctionArgExpr::Expr(value), .. } = arg
             else {
                 return Err(malformed());
             };

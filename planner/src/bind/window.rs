@@ -129,7 +129,7 @@ impl Binder<'_> {
             })
             .collect();
         let ([key], [_, ..]) = (&spec.order_by[..], &offsets[..]) else {
-            return self.sort_keys(&spec.order_by);
+            return self.sort_keys(&spec.order_by, true);
         };
         let value = self.expr(&key.expr)?;
         let to = match value.family() {
@@ -150,7 +150,7 @@ impl Binder<'_> {
             }
         };
         let value = self.convert(value, &to)?;
-        Ok(vec![self.sort_expr(value, &key.options)?])
+        self.sort_exprs(vec![(value, key.options)], true)
     }
 
     pub(super) fn window_call(&mut self, call: &Call, over: &WindowType) -> Result<Typed> {
@@ -178,7 +178,7 @@ impl Binder<'_> {
                     .into_iter()
                     .filter(|key| key.as_literal().is_none())
                 {
-                    keys.push(binder.sort_key(key)?.expr);
+                    keys.push(binder.tie_key(key)?.expr);
                 }
                 Ok((
                     binder.exprs(call.args.iter().copied())?,
@@ -283,9 +283,21 @@ impl Binder<'_> {
         calls: Vec<(Expr, String)>,
     ) -> Result<LogicalPlan> {
         let (mut computed, mut groups) = (Vec::new(), Vec::<(_, Vec<Expr>)>::new());
+        let mut columns = std::collections::HashMap::new();
         for (call, name) in calls {
-            let call = self.hoist_subqueries(call, &mut computed)?;
-            let Expr::WindowFunction(window) = &call else { continue };
+            let mut call = self.hoist_subqueries(call, &mut computed)?;
+            let Expr::WindowFunction(window) = &mut call else { continue };
+            // The optimizer may respell a computed key in the sort, and then not find it there.
+            for key in
+                window.params.partition_by.iter_mut().filter(|key| key.try_as_col().is_none())
+            {
+                let column = columns.entry(key.clone()).or_insert_with(|| {
+                    let (name, column) = self.fresh_column("key", DataType::Null);
+                    computed.push(key.clone().alias(name));
+                    column.expr
+                });
+                key.clone_from(column);
+            }
             let keys = (window.params.partition_by.clone(), window.params.order_by.clone());
             match groups.iter_mut().find(|(known, _)| *known == keys) {
                 Some((_, group)) => group.push(call.alias(name)),
@@ -315,7 +327,7 @@ impl Binder<'_> {
         order: Vec<SortExpr>,
     ) -> Result<LogicalPlan> {
         let keys =
-            keys.into_iter().map(|key| Ok(self.sort_key(key)?.expr)).collect::<Result<_>>()?;
+            keys.into_iter().map(|key| Ok(self.tie_key(key)?.expr)).collect::<Result<_>>()?;
         let (numbered, number) = self.number_rows(plan, keys, order)?;
         filter(numbered, number.expr.eq(Typed::literal(1u64).expr))
     }

@@ -212,8 +212,7 @@ struct Describer<'a> {
 impl Describer<'_> {
     fn step(&self, plan: &Plan, logical: &LogicalPlan) -> Step {
         let children = plan.children();
-        if let ("Checkpoint" | "Concat" | "CooperativeExec", [only]) = (plan.name(), &children[..])
-        {
+        if let (true, [only]) = (kiri_exec::only_passes_rows(&**plan), &children[..]) {
             let step = self.step(only, logical);
             return Step { in_turn: step.in_turn || plan.name() == "Concat", ..step };
         }

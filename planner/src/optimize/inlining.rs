@@ -18,7 +18,7 @@ pub(super) fn check(plan: &LogicalPlan) -> Result<()> {
     Terms::default().visit(plan)
 }
 
-/// How many terms each computed column stands for. The binder makes all names differ.
+/// How many terms each computed column stands for. Only the arms of a union share names.
 #[derive(Default)]
 struct Terms(HashMap<String, usize>);
 
@@ -37,6 +37,16 @@ impl Terms {
         Ok(terms)
     }
 
+    /// The terms of `expr`, unless writing out its columns would add too many.
+    fn checked(&self, expr: &Expr) -> Result<usize> {
+        let terms = self.of(expr)?;
+        if terms - Self::default().of(expr)? > most_tokens().min(MAX_TERMS) {
+            let detail = "A value depends on too long a chain of computed columns.";
+            return Err(too_complex().detail(detail));
+        }
+        Ok(terms)
+    }
+
     fn visit(&mut self, plan: &LogicalPlan) -> Result<()> {
         plan.inputs().into_iter().try_for_each(|input| self.visit(input))?;
         plan.apply_subqueries(|subquery| {
@@ -47,8 +57,10 @@ impl Terms {
             LogicalPlan::Filter(filter) => std::slice::from_ref(&filter.predicate),
             LogicalPlan::Join(join) => join.filter.as_slice(),
             LogicalPlan::Projection(projection) => {
+                // Any column may become the key of a join or a top-N, which make conditions too.
                 for (expr, name) in projection.expr.iter().zip(names) {
-                    self.0.insert(name, self.of(expr)?);
+                    let terms = self.checked(expr)?.max(self.of_column(&name));
+                    self.0.insert(name, terms);
                 }
                 &[]
             }
@@ -64,13 +76,6 @@ impl Terms {
             }
             _ => &[],
         };
-        for condition in conditions {
-            let written = Self::default().of(condition)?;
-            if self.of(condition)? - written > most_tokens().min(MAX_TERMS) {
-                return Err(too_complex()
-                    .detail("A condition depends on too long a chain of computed columns."));
-            }
-        }
-        Ok(())
+        conditions.iter().try_for_each(|condition| self.checked(condition).map(drop))
     }
 }

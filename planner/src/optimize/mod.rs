@@ -7,6 +7,7 @@
 //! That is the plan which EXPLAIN exports. Limits are pushed down only afterwards, so that a
 //! limit stands once in a plan that someone edits.
 
+mod dependencies;
 mod distinct;
 mod filters;
 mod inlining;
@@ -19,6 +20,7 @@ use std::sync::{Arc, LazyLock};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, Join, LogicalPlan};
+use datafusion::optimizer::eliminate_cross_join::EliminateCrossJoin;
 use datafusion::optimizer::optimize_projections::OptimizeProjections;
 use datafusion::optimizer::push_down_limit::PushDownLimit;
 use datafusion::optimizer::{Optimizer, OptimizerContext, OptimizerRule};
@@ -53,11 +55,13 @@ pub fn rewrite(
         let filters: Arc<dyn OptimizerRule + Send + Sync> =
             Arc::new(filters::PushFilters::default());
         let mut rules = Optimizer::new().rules;
-        rules.retain(|rule| rule.name() != limits.name());
+        // It loses an equality with a side that spans two tables. Our join order does its job.
+        let crosses = EliminateCrossJoin::new();
+        rules.retain(|rule| ![limits.name(), crosses.name()].contains(&rule.name()));
         for rule in rules.iter_mut().filter(|rule| rule.name() == filters.name()) {
             *rule = Arc::clone(&filters);
         }
-        Optimizer::with_rules(rules)
+        Optimizer::with_rules(dependencies::withheld_from(rules))
     });
     inlining::check(&plan)?;
     let plan = state.analyzer().execute_and_check(plan, state.config_options(), |_, _| {})?;
@@ -69,7 +73,8 @@ pub fn rewrite(
     if !reorders && !spread.transformed {
         return Ok(spread.data);
     }
-    run(&Optimizer::with_rules(vec![Arc::new(OptimizeProjections::new())]), spread.data, 1)
+    let rules = dependencies::withheld_from(vec![Arc::new(OptimizeProjections::new())]);
+    run(&Optimizer::with_rules(rules), spread.data, 1)
 }
 
 pub fn push_limits(plan: LogicalPlan) -> Result<LogicalPlan> {

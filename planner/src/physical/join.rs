@@ -6,13 +6,14 @@ use arrow::compute::SortOptions;
 use async_trait::async_trait;
 use datafusion::catalog::Session;
 use datafusion::common::tree_node::TreeNode;
-use datafusion::common::{DFSchema, NullEquality};
+use datafusion::common::{DFSchema, NullEquality, ScalarValue};
 use datafusion::config::OptimizerOptions;
 use datafusion::error::Result;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{
-    Expr, Join, JoinType, LogicalPlan, Operator, UserDefinedLogicalNode, binary_expr,
+    Expr, ExprSchemable, Join, JoinType, LogicalPlan, Operator, UserDefinedLogicalNode,
+    binary_expr, lit,
 };
 use datafusion::physical_expr::{PhysicalExprRef, create_physical_expr};
 use datafusion::physical_plan::ExecutionPlan;
@@ -21,7 +22,7 @@ use datafusion::physical_plan::joins::{
     CrossJoinExec, HashJoinExec, NestedLoopJoinExec, PartitionMode, SortMergeJoinExec,
 };
 use datafusion::physical_planner::{ExtensionPlanner, PhysicalPlanner};
-use kiri_exec::BroadcastMergeJoinExec;
+use kiri_exec::{BroadcastMergeJoinExec, VeilExec};
 
 use crate::optimize::{Algorithm, Distribution, PlannedJoin};
 
@@ -56,7 +57,11 @@ fn join_filter(condition: &Expr, join: &Join, compile: Compile) -> Result<JoinFi
             .collect::<Vec<_>>()
     };
     let (left, right) = (join.left.schema(), join.right.schema());
-    let (from_left, from_right) = (positions(left), positions(right));
+    let (mut from_left, from_right) = (positions(left), positions(right));
+    // A merge join passes over a condition that has no columns.
+    if used.is_empty() && !left.fields().is_empty() {
+        from_left.push(0);
+    }
     let fields = from_left
         .iter()
         .map(|at| left.qualified_field(*at))
@@ -92,18 +97,30 @@ impl ExtensionPlanner for JoinPlanner {
         else {
             return Ok(None);
         };
-        let (inner, outer) = (Arc::clone(inner), Arc::clone(outer));
+        let (kind, is_merge) = (join.join_type, method.algorithm == Algorithm::Merge);
+        let pads = |other| kind == other || kind == JoinType::Full;
+        let follows_outer = kind == JoinType::Right || (kind == JoinType::Inner && !is_merge);
+        let follows_inner = is_merge && matches!(kind, JoinType::Inner | JoinType::Left);
+        let inner = VeilExec::over(inner, pads(JoinType::Right), follows_outer)?;
+        let outer = VeilExec::over(outer, pads(JoinType::Left), follows_inner)?;
         let compile = |expr: &Expr, schema: &DFSchema| {
             create_physical_expr(expr, schema, session.execution_props(), context)
         };
         let filter = |condition: Option<&Expr>| {
             condition.map(|condition| join_filter(condition, join, &compile)).transpose()
         };
+        let key = |key: &Expr, schema: &DFSchema| match key.get_type(schema)? {
+            // The merge takes -0 for 0, and the sort before it does not.
+            float if is_merge && float.is_floating() => {
+                compile(&(key.clone() + lit(ScalarValue::new_zero(&float)?)), schema)
+            }
+            _ => compile(key, schema),
+        };
         let on = join
             .on
             .iter()
             .map(|(left, right)| {
-                Ok((compile(left, join.left.schema())?, compile(right, join.right.schema())?))
+                Ok((key(left, join.left.schema())?, key(right, join.right.schema())?))
             })
             .collect::<Result<Vec<_>>>()?;
         Ok(Some(match method.algorithm {

@@ -4,20 +4,18 @@ mod guards;
 mod join;
 mod planned;
 mod reuse;
+mod rules;
 mod single_row;
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use datafusion::common::NullEquality;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::execution::{SessionState, SessionStateBuilder};
-use datafusion::logical_expr::{ExprSchemable, Join, LogicalPlan};
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
-use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
+use datafusion::logical_expr::{Expr, ExprSchemable, Join, LogicalPlan};
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
-use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
@@ -35,22 +33,11 @@ use crate::optimize::{self, Extent, Strategist};
 use crate::{Bound, Context};
 
 fn state(context: &Context, optimizes: bool) -> SessionState {
-    // Sides and modes of joins are our choice, and that rule would make it again.
-    static RULES: LazyLock<Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>>> =
-        LazyLock::new(|| {
-            PhysicalOptimizer::new()
-                .rules
-                .into_iter()
-                .filter(|rule| rule.name() != "join_selection")
-                .collect()
-        });
     let builder = SessionStateBuilder::new()
         .with_session_id(String::new())
         .with_config(session_config(&context.activity))
         .with_runtime_env(Arc::clone(&context.runtime));
-    builder
-        .with_physical_optimizer_rules(if optimizes { RULES.clone() } else { Vec::new() })
-        .build()
+    builder.with_physical_optimizer_rules(if optimizes { rules::all() } else { Vec::new() }).build()
 }
 
 /// What every plan is made and run under.
@@ -63,7 +50,10 @@ pub fn session_config(activity: &Arc<Activity>) -> SessionConfig {
     settings.optimizer.enable_leaf_expression_pushdown = false;
     // As joins, subqueries are estimated, exported and explained like anything else.
     settings.optimizer.enable_physical_uncorrelated_scalar_subquery = false;
-
+    // It takes NaN for the least of floats, and for unequal to itself.
+    settings.optimizer.enable_topk_aggregation = false;
+    // It fails on an input that turns out to be sorted.
+    settings.optimizer.enable_distinct_aggregation_soft_limit = false;
     // Its running maximum of floats leaves out NaN.
     settings.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
     // The logical plan sometimes knows of a CASE that it is never NULL, and the physical one not.
@@ -81,21 +71,30 @@ fn allows_run_time_filters(plan: &LogicalPlan) -> Result<bool> {
         join.null_equality == NullEquality::NullEqualsNull
             || types.any(|key| key.is_floating() || key.is_nested())
     };
-    let forbids = |node: &LogicalPlan| {
-        matches!(node, LogicalPlan::RecursiveQuery(_))
-            || optimize::join_of(node).is_some_and(has_odd_key)
+    let forbids = |node: &LogicalPlan| match (node, optimize::join_of(node)) {
+        (LogicalPlan::RecursiveQuery(_), _) => true,
+        (LogicalPlan::Sort(sort), _) => are_nested(sort.expr.iter().map(|key| &key.expr)),
+        (_, Some(join)) => {
+            has_odd_key(join)
+                || are_nested(join.on.iter().map(|(left, _)| left))
+                || are_nested(join.on.iter().map(|(_, right)| right))
+        }
+        _ => false,
     };
     Ok(!plan.exists(|node| Ok(forbids(node)))?)
 }
 
+/// Whether one of `keys` is a part of another. As a filter on them moves down a plan, the inner
+/// key gets its new columns first, after which the outer one is not recognized and keeps its old.
+fn are_nested<'a>(keys: impl Iterator<Item = &'a Expr> + Clone) -> bool {
+    let is_in = |part: &Expr, key: &Expr| key.exists(|own| Ok(own == part)).unwrap_or(true);
+    let mut computed = keys.clone().filter(|key| key.try_as_col().is_none());
+    computed.any(|key| keys.clone().any(|part| part != key && is_in(part, key)))
+}
+
 /// With one fragment only a union makes several partitions, and they can run in turn.
 fn in_one_fragment(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
-    // The partitions of a hash join wait for each other while they make its run-time filter.
-    let needs_all = |node: &Arc<dyn ExecutionPlan>| {
-        node.is::<RepartitionExec>()
-            || (node.is::<HashJoinExec>() && node.output_partitioning().partition_count() > 1)
-    };
-    if plan.exists(|node| Ok(needs_all(node)))? {
+    if plan.exists(|node| Ok(node.is::<RepartitionExec>()))? {
         return Ok(plan);
     }
     let concat = |input| Arc::new(ConcatExec::new(input)) as Arc<dyn ExecutionPlan>;
@@ -111,6 +110,11 @@ fn in_one_fragment(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan
     });
     let plan = plan?.data;
     Ok(if plan.output_partitioning().partition_count() > 1 { concat(plan) } else { plan })
+}
+
+/// Wraps the operators of a finished plan or stage, after which it cannot be serialized.
+pub fn make_runnable(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
+    with_sieves(kiri_exec::place_combiners(kiri_exec::make_spillable(plan)?)?)
 }
 
 /// `bound` with its expressions simplified and its filters moved into the scans.
@@ -221,7 +225,7 @@ impl Chosen<'_> {
             };
             (physical, spread) = (Arc::clone(cut.plan()), Some(cut));
         } else {
-            physical = reuse::share_groupings(with_sieves(kiri_exec::make_spillable(physical)?)?)?;
+            physical = reuse::share_groupings(make_runnable(physical)?)?;
             if context.options.flag(options::SAVE_PROFILE) {
                 physical = kiri_exec::profile::measure(physical)?;
             }
@@ -236,7 +240,7 @@ impl Chosen<'_> {
             schema: query.schema,
             model,
             settings: Settings::from_options(&context.options)?,
-            ticket: None,
+            places: Default::default(),
         })
     }
 }

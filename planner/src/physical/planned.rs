@@ -6,12 +6,13 @@ use arrow::datatypes::SchemaRef;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
-use kiri_common::{Error, Result, SqlState, Ticket};
+use kiri_common::{Error, Result, SqlState};
 use kiri_connectors::WriteSpec;
 use kiri_exec::Settings;
 
 use super::Query;
 use crate::Context;
+use crate::admit::Places;
 use crate::cluster::Spread;
 use crate::estimate::cost::Model;
 
@@ -29,8 +30,7 @@ pub struct Planned {
     pub(crate) schema: SchemaRef,
     pub(crate) model: Model,
     pub(crate) settings: Settings,
-    /// Its place among the running statements.
-    pub(crate) ticket: Option<Ticket>,
+    pub(crate) places: Places,
 }
 
 impl Planned {
@@ -70,7 +70,7 @@ impl Planned {
             .notice(format!("{failure}; running the statement again on {nodes} node(s)"));
         let (logical, schema) = (self.logical.clone(), Arc::clone(&self.schema));
         let anew = Query { logical, schema, write, context }.plan_anew(nodes).await?;
-        *self = Self { ticket: self.ticket.take(), ..anew };
+        *self = Self { places: std::mem::take(&mut self.places), ..anew };
         Ok(())
     }
 }

@@ -9,12 +9,13 @@ use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning};
 use kiri_connectors::ScanExec;
-use kiri_exec::Memo;
+use kiri_exec::{Memo, only_passes_rows};
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -82,7 +83,7 @@ fn is_same(a: &Plan, b: &Plan) -> bool {
         };
         are_same(keys(a), keys(b))
     } else {
-        matches!(a.name(), "CoalescePartitionsExec" | "Concat" | "CooperativeExec")
+        only_passes_rows(&**a) || a.is::<CoalescePartitionsExec>()
     };
     does_same && matches!((&a.children()[..], &b.children()[..]), ([a], [b]) if is_same(a, b))
 }

@@ -1,5 +1,6 @@
 //! `sqlparser`'s PostgreSQL dialect, with the operators that it binds otherwise than PostgreSQL.
 
+use std::cell::Cell;
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, UnaryOperator, visit_expressions};
@@ -15,6 +16,17 @@ const SIGN_PRECEDENCE: u8 = 125;
 
 /// BETWEEN SYMMETRIC copies its operands, so each level of it doubles them.
 const MAX_COPIED_BETWEENS: usize = 64;
+
+thread_local! {
+    /// How many more operands the parser may begin.
+    static ATTEMPTS: Cell<usize> = const { Cell::new(0) };
+}
+
+/// Call this before parsing. What fails one way is tried in another, which could double the work
+/// with each level of a faulty text.
+pub fn allow_attempts_for(tokens: usize) {
+    ATTEMPTS.set(10_000 + 20 * tokens);
+}
 
 #[derive(Debug)]
 pub struct Grammar;
@@ -165,6 +177,41 @@ fn trim_from(parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
     Some(rest())
 }
 
+/// ROLLUP, CUBE, GROUPING SETS or `()`. The stock parser takes the `(a + b)` of `(a + b) * 2` in
+/// them for a whole list of keys.
+fn grouping_sets(parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
+    let is_listed = match &parser.get_current_token().token {
+        Token::Word(word) => word.keyword == Keyword::BY,
+        other => *other == Token::Comma,
+    };
+    if is_listed && parser.consume_tokens(&[Token::LParen, Token::RParen]) {
+        return Some(Ok(Expr::Tuple(Vec::new())));
+    }
+    let mut opens = |phrase: &str| {
+        let after = parser.peek_nth_token_ref(phrase.split(' ').count());
+        is_listed && after.token == Token::LParen && take(parser, phrase)
+    };
+    let kind = match () {
+        () if opens("ROLLUP") => Expr::Rollup,
+        () if opens("CUBE") => Expr::Cube,
+        () if opens("GROUPING SETS") => Expr::GroupingSets,
+        () => return None,
+    };
+    let keys = |parser: &mut Parser| {
+        if parser.consume_tokens(&[Token::LParen, Token::RParen]) {
+            return Ok(Vec::new());
+        }
+        Ok(match parser.parse_expr()? {
+            Expr::Tuple(keys) => keys,
+            Expr::Nested(key) => vec![*key],
+            key => vec![key],
+        })
+    };
+    parser.advance_token();
+    let sets = parser.parse_comma_separated(keys);
+    Some(sets.and_then(|sets| parser.expect_token(&Token::RParen).map(|_| kind(sets))))
+}
+
 impl Dialect for Grammar {
     fn dialect(&self) -> std::any::TypeId {
         STOCK.dialect()
@@ -179,7 +226,9 @@ impl Dialect for Grammar {
     }
 
     fn is_reserved_for_identifier(&self, keyword: Keyword) -> bool {
-        STOCK.is_reserved_for_identifier(keyword)
+        // As names, these would be tried after the nesting limit is reached, and hide that error.
+        matches!(keyword, Keyword::CASE | Keyword::CAST | Keyword::NOT)
+            || STOCK.is_reserved_for_identifier(keyword)
     }
 
     fn prec_value(&self, precedence: Precedence) -> u8 {
@@ -209,12 +258,15 @@ impl Dialect for Grammar {
     }
 
     fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
+        if ATTEMPTS.replace(ATTEMPTS.get().saturating_sub(1)) == 0 {
+            return Some(Err(ParserError::RecursionLimitExceeded));
+        }
         let (op, precedence) = match parser.peek_token_ref().token {
             Token::Minus => (UnaryOperator::Minus, SIGN_PRECEDENCE),
             Token::Plus => (UnaryOperator::Plus, SIGN_PRECEDENCE),
             Token::Tilde => (UnaryOperator::BitwiseNot, STOCK.prec_value(Precedence::PgOther)),
             Token::AtSign => (UnaryOperator::PGAbs, STOCK.prec_value(Precedence::PgOther)),
-            _ => return trim_from(parser),
+            _ => return trim_from(parser).or_else(|| grouping_sets(parser)),
         };
         parser.advance_token();
         Some(
@@ -253,8 +305,8 @@ impl Dialect for Grammar {
     as_in_stock! {
         allow_extract_custom allow_extract_single_quotes supports_array_typedef_with_brackets
         supports_bitwise_shift_operators supports_comma_separated_trim supports_empty_projections
-        supports_filter_during_aggregation supports_group_by_expr supports_interval_options
-        supports_named_fn_args_with_colon_operator supports_named_fn_args_with_expr_name
+        supports_filter_during_aggregation supports_interval_options
+        supports_named_fn_args_with_colon_operator
         supports_notnull_operator
     }
 }

@@ -8,7 +8,7 @@ use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan, Whitespace};
 use kiri_common::{Error, Result, SqlState};
 
-use super::grammar::Grammar;
+use super::grammar::{Grammar, allow_attempts_for};
 use super::lexer::{tokenize, too_complex};
 use super::{Name, folded, located};
 
@@ -97,6 +97,7 @@ impl<'a> Reader<'a> {
         &mut self,
         rule: impl FnOnce(&mut Parser<'a>) -> Result<T, ParserError>,
     ) -> Result<T> {
+        allow_attempts_for(self.tokens.len());
         rule(&mut self.parser).map_err(|error| {
             let (ParserError::ParserError(text) | ParserError::TokenizerError(text)) = error else {
                 return too_complex();

@@ -29,8 +29,9 @@ use datafusion_distributed::{
 use kiri_common::Error;
 use kiri_connectors::{Piece, WriterExec, deal, divisible};
 use kiri_exec::profile::{measure, measure_elsewhere};
-use kiri_exec::{BroadcastMergeJoinExec, ReceiverExec, Route, make_spillable};
+use kiri_exec::{BroadcastMergeJoinExec, ReceiverExec, Route};
 use kiri_planner::cluster::Unspread;
+use kiri_planner::make_runnable;
 use uuid::Uuid;
 
 use super::Plan;
@@ -53,6 +54,7 @@ const PER_PARTITION: &[&str] = &[
     "SortExec(TopK)",
     "SortMergeJoinExec",
     "UnionExec",
+    "Veil",
     "UnnestExec",
     "WindowAggExec",
 ];
@@ -98,10 +100,7 @@ pub(super) fn cut(whole: &Unspread<'_>, query: Uuid, nodes: &[Node]) -> Result<C
     if partitions(&head) > 1 {
         head = Arc::new(CoalescePartitionsExec::new(head));
     }
-    Ok(Cut {
-        head: measure(kiri_connectors::with_sieves(make_spillable(head)?)?)?,
-        stages: placer.stages,
-    })
+    Ok(Cut { head: measure(make_runnable(head)?)?, stages: placer.stages })
 }
 
 fn partitions(plan: &Plan) -> usize {
@@ -236,7 +235,7 @@ impl Placer<'_> {
     fn close(&mut self, stage: Placed) -> Result<(Plan, usize)> {
         if !stage.is_everywhere {
             self.stages.push(None);
-            return Ok((measure(kiri_connectors::with_sieves(make_spillable(stage.plan)?)?)?, 1));
+            return Ok((measure(make_runnable(stage.plan)?)?, 1));
         }
         let plan = measure_elsewhere(self.deal_scans(stage.plan)?, self.nodes.len())?;
         self.stages.push(Some(Arc::clone(&plan)));

@@ -203,7 +203,7 @@ impl Cluster {
             let broadcast = plan.downcast_ref::<BroadcastExec>();
             let copies = broadcast.map(BroadcastExec::consumer_task_count);
             plan = Arc::clone(broadcast.map_or(&plan, BroadcastExec::input));
-            plan = measure(kiri_connectors::with_sieves(kiri_exec::make_spillable(plan)?)?)?;
+            plan = measure(kiri_planner::make_runnable(plan)?)?;
             visit.stages.lock().push((parcel.stage as usize, Arc::clone(&plan)));
             if let Some(copies) = copies {
                 plan = Arc::new(BroadcastExec::new(plan, copies));

@@ -162,7 +162,10 @@ pub(super) fn spawn(
                     Err(error) => break Err(error),
                 }
             }
-            second_chance.take_if(|_| !matches!(&batch, Ok(Some(batch)) if batch.num_rows() == 0));
+            if !matches!(&batch, Ok(Some(batch)) if batch.num_rows() == 0) {
+                second_chance = None;
+                planned.note_first_rows();
+            }
             match batch.and_then(|batch| batch.map(|batch| conform(&batch, &schema)).transpose()) {
                 Ok(Some(batch)) => {
                     let since = clock();

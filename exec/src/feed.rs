@@ -7,9 +7,10 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result;
-use datafusion::execution::TaskContext;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExprRef};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricsSet};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     ChildrenPropertiesMode, DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning,
@@ -20,16 +21,24 @@ use futures::{Stream, TryFutureExt};
 use kiri_common::Error;
 use parking_lot::Mutex;
 
-use super::{Batches, Plan};
+type Plan = Arc<dyn ExecutionPlan>;
+type Batches = SendableRecordBatchStream;
 
-pub(super) fn stream(
+pub(crate) fn stream(
     schema: SchemaRef,
     batches: impl Stream<Item = Result<arrow::array::RecordBatch>> + Send + 'static,
 ) -> Batches {
     Box::pin(RecordBatchStreamAdapter::new(schema, batches))
 }
 
-pub(super) struct Feed {
+/// A wrapper's `own` metrics, and those of the operator that it has `fed`.
+pub(crate) fn joined(own: &ExecutionPlanMetricsSet, fed: Option<MetricsSet>) -> MetricsSet {
+    let mut all = own.clone_inner();
+    fed.iter().flat_map(MetricsSet::iter).for_each(|metric| all.push(Arc::clone(metric)));
+    all
+}
+
+pub(crate) struct Feed {
     properties: Arc<PlanProperties>,
     /// A join makes its run-time filter only if it finds the scan that uses it among its inputs.
     stands_for: Option<Plan>,
@@ -65,7 +74,7 @@ impl Feed {
 
 /// A stock operator with a [`Feed`] in place of each of its `N` inputs.
 #[derive(Debug)]
-pub(super) struct Fed<const N: usize> {
+pub(crate) struct Fed<const N: usize> {
     pub operator: Plan,
     pub feeds: [Arc<Feed>; N],
 }
