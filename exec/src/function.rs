@@ -75,10 +75,13 @@ pub struct Builtin {
 
 impl Builtin {
     pub fn call(self, args: Vec<Expr>) -> Expr {
-        Expr::ScalarFunction(ScalarFunction::new_udf(
-            Arc::new(ScalarUDF::new_from_impl(self)),
-            args,
-        ))
+        Expr::ScalarFunction(ScalarFunction::new_udf(self.udf(), args))
+    }
+
+    pub fn udf(self) -> Arc<ScalarUDF> {
+        let is_cast = matches!(self.function, Function::Cast | Function::TryCast);
+        let name = is_cast.then(|| format!("{} {}", self.function.name(), self.returns));
+        Arc::new(ScalarUDF::new_from_impl(Udf(self, name)))
     }
 
     /// The builtin that `expr` calls, and its arguments.
@@ -88,7 +91,7 @@ impl Builtin {
     }
 
     pub fn behind(udf: &ScalarUDF) -> Option<&Self> {
-        (udf.inner().as_ref() as &dyn std::any::Any).downcast_ref()
+        (udf.inner().as_ref() as &dyn std::any::Any).downcast_ref().map(|Udf(builtin, _)| builtin)
     }
 
     /// Applies the function to arrays of one length.
@@ -270,13 +273,17 @@ impl Builtin {
     }
 }
 
-impl ScalarUDFImpl for Builtin {
+/// A cast is named after its type, since the optimizer takes calls of one name for the same.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Udf(Builtin, Option<String>);
+
+impl ScalarUDFImpl for Udf {
     fn name(&self) -> &str {
-        self.function.name()
+        self.1.as_deref().unwrap_or(self.0.function.name())
     }
 
     fn schema_name(&self, args: &[Expr]) -> DataFusionResult<String> {
-        Ok(self.outline(args, NAMED_LEVELS))
+        Ok(self.0.outline(args, NAMED_LEVELS))
     }
 
     fn signature(&self) -> &Signature {
@@ -286,14 +293,14 @@ impl ScalarUDFImpl for Builtin {
     }
 
     fn return_type(&self, _: &[DataType]) -> DataFusionResult<DataType> {
-        Ok(self.returns.clone())
+        Ok(self.0.returns.clone())
     }
 
     /// NULL in, NULL out, which lets the optimizer turn an outer join into an inner one.
     fn is_strict(&self) -> bool {
         use Function as F;
         !matches!(
-            self.function,
+            self.0.function,
             F::Any
                 | F::Ordinals
                 | F::KeyValues
@@ -310,9 +317,9 @@ impl ScalarUDFImpl for Builtin {
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> DataFusionResult<ColumnarValue> {
         let constant = call.args.iter().all(|arg| matches!(arg, ColumnarValue::Scalar(_)));
         if call.number_rows == 0 {
-            return Ok(ColumnarValue::Array(new_empty_array(&self.returns)));
+            return Ok(ColumnarValue::Array(new_empty_array(&self.0.returns)));
         }
-        let result = self.apply_to(&call.args, if constant { 1 } else { call.number_rows })?;
+        let result = self.0.apply_to(&call.args, if constant { 1 } else { call.number_rows })?;
         Ok(if constant {
             ColumnarValue::Scalar(ScalarValue::try_from_array(&result, 0)?)
         } else {

@@ -155,13 +155,12 @@ impl Term {
                 call(WIDEN, &mut [&*cast.expr].into_iter(), Some(cast.field.data_type()))
             }
             Expr::ScalarFunction(function) => {
-                let returns = Builtin::behind(&function.func).map(|builtin| &builtin.returns);
-                if returns.is_none() {
-                    stock::scalar(function.name()).map_err(|_| {
-                        Error::unsupported(format_args!("writing out {}()", function.name()))
-                    })?;
+                let (name, args) = (function.name(), &mut function.args.iter());
+                match Builtin::behind(&function.func) {
+                    Some(own) => call(own.function.name(), args, Some(&own.returns)),
+                    None if stock::scalar(name).is_ok() => call(name, args, None),
+                    None => Err(Error::unsupported(format_args!("writing out {name}()"))),
                 }
-                call(function.name(), &mut function.args.iter(), returns)
             }
             _ => Err(unsupported()),
         }

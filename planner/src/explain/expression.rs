@@ -30,7 +30,7 @@ pub(super) fn term(expr: &PhysicalExprRef) -> Term {
         }
         () if let Some(call) = expr.downcast_ref::<ScalarFunctionExpr>() => {
             match Builtin::behind(call.fun()) {
-                Some(builtin) => return typed(call.name(), args, &builtin.returns),
+                Some(builtin) => return typed(builtin.function.name(), args, &builtin.returns),
                 None => call.name().to_owned(),
             }
         }

@@ -10,6 +10,7 @@ use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_optimizer::projection_pushdown::ProjectionPushdown;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::joins::SortMergeJoinExec;
+use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::{ExecutionPlan, replace_children_if_necessary};
 use kiri_exec::VeilExec;
 
@@ -26,29 +27,43 @@ pub(super) fn all() -> Vec<Rule> {
             _ => Some(rule),
         };
         let stock = PhysicalOptimizer::new().rules.into_iter().filter_map(own);
-        [Arc::new(VeilGroupingSets) as Rule].into_iter().chain(stock).collect()
+        [Arc::new(PlaceVeils) as Rule].into_iter().chain(stock).collect()
     });
     RULES.clone()
 }
 
-/// A key that is constant or sorted is no longer so once `ROLLUP` or its kin has put NULLs among it.
+/// Puts a [`VeilExec`] below the operators, other than joins, that would misuse what it hides.
 #[derive(Debug)]
-struct VeilGroupingSets;
+struct PlaceVeils;
 
-impl PhysicalOptimizerRule for VeilGroupingSets {
+fn needs_veil(node: &Plan) -> Result<bool> {
+    if let Some(sort) = node.downcast_ref::<SortExec>() {
+        // A top-N whose rows are in order already hands its limit to the sort that made them so,
+        // though a window or a join may lie between the two.
+        let needs_order =
+            |node: &Plan| Ok(node.required_input_ordering().iter().any(Option::is_some));
+        return Ok(sort.fetch().is_some() && sort.input().exists(needs_order)?);
+    }
+    // A key is no longer constant or sorted once `ROLLUP` or its kin has put NULLs among it.
+    Ok(node
+        .downcast_ref::<AggregateExec>()
+        .is_some_and(|own| !own.group_expr().null_expr().is_empty()))
+}
+
+impl PhysicalOptimizerRule for PlaceVeils {
     fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
-        let veiled = plan.transform_up(|node| match node.downcast_ref::<AggregateExec>() {
-            Some(aggregate) if !aggregate.group_expr().null_expr().is_empty() => {
-                let input = Arc::new(VeilExec::new(Arc::clone(aggregate.input())));
-                replace_children_if_necessary(node, vec![input]).map(Transformed::yes)
+        let veiled = plan.transform_up(|node| {
+            if !needs_veil(&node)? {
+                return Ok(Transformed::no(node));
             }
-            _ => Ok(Transformed::no(node)),
+            let input = Arc::new(VeilExec::new(Arc::clone(node.children()[0])));
+            replace_children_if_necessary(node, vec![input]).map(Transformed::yes)
         });
         veiled.data()
     }
 
     fn name(&self) -> &str {
-        "veil_grouping_sets"
+        "place_veils"
     }
 
     fn schema_check(&self) -> bool {

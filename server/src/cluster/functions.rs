@@ -20,6 +20,7 @@ pub(super) enum Scalar {
     Sleep,
     /// Unless `in_utc`, in the statement's time zone.
     Builtin {
+        function: String,
         returns: Vec<u8>,
         in_utc: bool,
         empty_is_null: bool,
@@ -41,7 +42,8 @@ fn stays(name: &str) -> Error {
 impl Scalar {
     pub fn of(function: &ScalarUDF, codec: &Codec) -> Result<Self> {
         let form = match Builtin::behind(function) {
-            Some(Builtin { returns, settings, .. }) => Self::Builtin {
+            Some(Builtin { function, returns, settings }) => Self::Builtin {
+                function: function.name().to_owned(),
                 returns: ArrowType::try_from(returns).map_err(Error::internal)?.encode_to_vec(),
                 in_utc: settings.zone == Zone::UTC,
                 empty_is_null: settings.empty_is_null,
@@ -55,7 +57,8 @@ impl Scalar {
     }
 
     pub fn find(&self, name: &str, codec: &Codec) -> Result<Arc<ScalarUDF>> {
-        let &Self::Builtin { ref returns, in_utc, empty_is_null, patterns } = self else {
+        let &Self::Builtin { ref function, ref returns, in_utc, empty_is_null, patterns } = self
+        else {
             return match self {
                 Self::Sleep => Ok(Arc::new(sleep(&codec.activity))),
                 _ => stock::scalar(name),
@@ -63,11 +66,12 @@ impl Scalar {
         };
         let zone = if in_utc { Zone::UTC } else { Settings::from_options(&codec.options)?.zone };
         let returns = ArrowType::decode(&returns[..]).map_err(Error::internal)?;
-        Ok(Arc::new(ScalarUDF::new_from_impl(Builtin {
-            function: Function::from_name(name).ok_or_else(|| stays(name))?,
+        Ok(Builtin {
+            function: Function::from_name(function).ok_or_else(|| stays(name))?,
             returns: DataType::try_from(&returns).map_err(Error::internal)?,
             settings: Settings { zone, empty_is_null, patterns },
-        })))
+        }
+        .udf())
     }
 }
 
