@@ -5,6 +5,7 @@
 //! to build those columns.
 
 mod infer;
+mod leads;
 mod parser;
 mod reader;
 mod records;

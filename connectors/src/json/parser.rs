@@ -2,8 +2,11 @@
 //!
 //! Each step takes a position and gives the one after what it read, which keeps it in a register.
 
+use std::ops::ControlFlow;
+
 use wide::u8x16;
 
+use super::leads::Leads;
 use super::tape::{Kind, Tape};
 use crate::format::JsonFormat;
 
@@ -31,14 +34,13 @@ pub struct Parser<'a> {
     pub at: usize,
     format: JsonFormat,
     pub tape: Tape<'a>,
-    /// The lengths of the last record's keys, and how many keys this one has had so far.
-    key_lengths: [u8; 256],
-    keys: u8,
+    /// Of a record's own members, and of nested ones, whose number varies more.
+    leads: [Leads; 2],
 }
 
 impl<'a> Parser<'a> {
     pub fn new(text: &'a str, format: JsonFormat) -> Self {
-        Self { text, at: 0, format, tape: Tape::new(text), key_lengths: [0; 256], keys: 0 }
+        Self { text, at: 0, format, tape: Tape::new(text), leads: Default::default() }
     }
 
     /// Skips white space and comments, and gives the byte after them.
@@ -52,8 +54,8 @@ impl<'a> Parser<'a> {
     pub fn record(&mut self) -> Result<(), Failure> {
         self.tape.nodes.clear();
         self.tape.text.clear();
-        self.keys = 0;
-        self.at = self.container::<b'}'>(self.at, 0).map_err(|failure| self.stop_at(*failure))?;
+        self.leads.iter_mut().for_each(Leads::restart);
+        self.at = self.object(self.at, 0).map_err(|failure| self.stop_at(*failure))?;
         Ok(())
     }
 
@@ -114,42 +116,89 @@ impl<'a> Parser<'a> {
         length.map_or_else(|| fail(at, Failure::Incomplete), |length| Ok(at + length))
     }
 
-    /// An object or an array, by the bracket that closes it.
-    fn container<const CLOSE: u8>(&mut self, at: usize, depth: usize) -> Parsed {
+    #[inline(always)]
+    fn value(&mut self, at: usize, depth: usize) -> Parsed {
+        match self.token_like(at, b'"')? {
+            (at, b'"') => self.string(at),
+            (at, b'{') => self.object(at, depth),
+            (at, b'[') => self.array(at, depth),
+            (at, _) => self.bare_value(at),
+        }
+    }
+
+    /// Gives the place of the container on the tape.
+    #[inline(always)]
+    fn open(&mut self, kind: Kind, at: usize, depth: usize) -> Parsed {
         if depth >= MAX_DEPTH {
             return fail(at, Failure::TooDeep);
         }
-        let (index, is_object) = (self.tape.nodes.len(), CLOSE == b'}');
-        self.tape.push(if is_object { Kind::Object } else { Kind::Array }, 0, 0);
-        let (mut at, mut next) = self.token(at + 1)?;
-        while next != CLOSE {
-            if is_object {
-                at = if next == b'"' { self.key(at)? } else { self.bare_key(at)? };
-                (at, next) = self.token_like(at, b':')?;
-                if next != b':' {
-                    return fail(at, self.unexpected_at(at, "\":\""));
-                }
-                (at, next) = self.token_like(at + 1, b'"')?;
-            }
-            at = match next {
-                b'"' => self.string(at)?,
-                b'{' => self.container::<b'}'>(at, depth + 1)?,
-                b'[' => self.container::<b']'>(at, depth + 1)?,
-                _ => self.bare_value(at)?,
-            };
-            (at, next) = self.token_like(at, b',')?;
-            if next == b',' {
-                (at, next) = self.token_like(at + 1, b'"')?;
-            } else if next != CLOSE {
-                let expected = if is_object { r#""," or "}""# } else { r#""," or "]""# };
+        self.tape.push(kind, 0, 0);
+        Ok(self.tape.nodes.len() - 1)
+    }
+
+    /// Goes on to the next item of a container, or breaks off after the bracket that closes it.
+    #[inline(always)]
+    fn next_item(&self, at: usize, is_first: bool, close: u8) -> Parsed<ControlFlow<usize, usize>> {
+        let (mut at, mut next) = self.token_like(at, close)?;
+        if !is_first && next != close {
+            if next != b',' {
+                let expected = if close == b'}' { r#""," or "}""# } else { r#""," or "]""# };
                 return fail(at, self.unexpected_at(at, expected));
             }
+            (at, next) = self.token_like(at + 1, b'"')?;
         }
+        Ok(if next == close { ControlFlow::Break(at + 1) } else { ControlFlow::Continue(at) })
+    }
+
+    fn array(&mut self, at: usize, depth: usize) -> Parsed {
+        let index = self.open(Kind::Array, at, depth)?;
+        let (mut at, mut is_first) = (at + 1, true);
+        let end = loop {
+            match self.next_item(at, is_first, b']')? {
+                ControlFlow::Continue(item) => at = self.value(item, depth + 1)?,
+                ControlFlow::Break(end) => break end,
+            }
+            is_first = false;
+        };
         self.tape.nodes[index].end = self.tape.nodes.len() as u32;
-        if self.format.extended_types && is_object && depth > 0 {
+        Ok(end)
+    }
+
+    fn object(&mut self, at: usize, depth: usize) -> Parsed {
+        let index = self.open(Kind::Object, at, depth)?;
+        let (mut at, mut is_first, level) = (at + 1, true, depth.min(1));
+        let end = loop {
+            let rest = self.rest(at);
+            if let Some((key, length)) = self.leads[level].pass(rest, is_first) {
+                self.tape.nodes.push(key);
+                at += length;
+            } else {
+                let value = match self.next_item(at, is_first, b'}')? {
+                    ControlFlow::Continue(key) => self.key(key)?,
+                    ControlFlow::Break(end) => break end,
+                };
+                let key = self.tape.nodes[self.tape.nodes.len() - 1];
+                self.leads[level].learn(rest, value - at, is_first, key);
+                at = value;
+            }
+            (at, is_first) = (self.value(at, depth + 1)?, false);
+        };
+        self.tape.nodes[index].end = self.tape.nodes.len() as u32;
+        if self.format.extended_types && depth > 0 {
             self.tape.unwrap_extended(index);
         }
-        Ok(at + 1)
+        Ok(end)
+    }
+
+    /// A key, with all that stands between it and its value.
+    #[inline(never)]
+    fn key(&mut self, at: usize) -> Parsed {
+        let end =
+            if self.rest(at).starts_with(b"\"") { self.string(at) } else { self.bare_key(at) };
+        match self.token_like(end?, b':')? {
+            (at, b':') => Ok(self.token(at + 1)?.0),
+            (at, _) => fail(at, self.unexpected_at(at, "\":\"")),
+        }
     }
 
     /// The run of letters, digits and signs at `at`.
@@ -209,25 +258,6 @@ impl<'a> Parser<'a> {
             }
         }
         at + self.rest(at).iter().take_while(|byte| !STOPS.contains(byte)).count()
-    }
-
-    /// A key is mostly as long as it was in the last record. The processor can go on while that is
-    /// being checked, whereas it would have to wait for the key's end to be found.
-    #[inline(always)]
-    fn key(&mut self, at: usize) -> Parsed {
-        let place = usize::from(self.keys);
-        self.keys = self.keys.wrapping_add(1);
-        let length = usize::from(self.key_lengths[place] % 16);
-        if let Some(bytes) = sixteen(self.text.as_bytes(), at + 1)
-            && stops(bytes) << (31 - length) == 1 << 31
-            && bytes[length] == b'"'
-        {
-            self.tape.push(Kind::String, at + 1, at + 1 + length);
-            return Ok(at + length + 2);
-        }
-        let end = self.string(at)?;
-        self.key_lengths[place] = (end - at - 2) as u8;
-        Ok(end)
     }
 
     #[inline(always)]

@@ -92,6 +92,8 @@ struct Members {
     builders: Vec<Builder>,
     /// By [`sketch`]: one more than the place of the last name that has it, or 0 if none has.
     sketches: [u16; 64],
+    /// For each key of the last object: its origin in this block, and its place among the names.
+    last_keys: Vec<(Option<u32>, Option<usize>)>,
     /// For each name, where its value is in the current object.
     found: Vec<Option<Place>>,
     /// Whether the query sees the whole object, and so would miss a key that has no builder.
@@ -123,13 +125,26 @@ impl Members {
             names: fields.keys().map(|name| (*name).clone()).collect(),
             builders: fields.iter().map(builder).collect(),
             sketches,
+            last_keys: Vec::new(),
             found: vec![None; fields.len()],
             whole,
         }
     }
 
-    /// The place of `key` among the names. It is often the `next` one.
+    /// [`Self::find`], for an object's `nth` key.
     #[inline]
+    fn find_nth(&mut self, nth: usize, key: Value, next: usize) -> Option<usize> {
+        let origin = key.origin();
+        match self.last_keys.get(nth) {
+            Some((last, index)) if origin.is_some() && origin == *last => return *index,
+            Some(_) => {}
+            None => self.last_keys.push((None, None)),
+        }
+        self.last_keys[nth] = (origin, self.find(key, next));
+        self.last_keys[nth].1
+    }
+
+    /// The place of `key` among the names. It is often the `next` one.
     fn find(&self, key: Value, next: usize) -> Option<usize> {
         let bytes = key.bytes();
         let likely = usize::from(self.sketches[sketch(bytes)]).checked_sub(1)?;
@@ -150,8 +165,8 @@ impl Members {
         };
         // Found first and appended after, so that of a repeated key the last counts.
         let (mut next, mut absent) = (0, self.builders.len());
-        for (key, value) in object.pairs() {
-            match self.find(key, next) {
+        for (nth, (key, value)) in object.pairs().enumerate() {
+            match self.find_nth(nth, key, next) {
                 Some(index) => {
                     absent -= usize::from(self.found[index].replace(value.place()).is_none());
                     next = index + 1;
@@ -172,7 +187,9 @@ impl Members {
         Ok(())
     }
 
+    /// Ends a block.
     fn finish(&mut self) -> Result<Vec<ArrayRef>> {
+        self.last_keys.clear();
         self.builders.iter_mut().map(Builder::finish).collect()
     }
 }

@@ -1,5 +1,7 @@
 //! One parsed record, as a flat list of nodes.
 
+use std::ops::Range;
+
 use arrow::datatypes::DataType;
 use base64::Engine;
 use kiri_exec::json::write_string;
@@ -39,7 +41,7 @@ pub const WRAPPERS: [Wrapper; 10] = [
 pub struct Node {
     pub kind: Kind,
     /// Whether a scalar's text is among the tape's own, and not in the source.
-    is_own: bool,
+    pub is_own: bool,
     /// The place of that text. For a container, `end` is the node after its last.
     start: u32,
     pub end: u32,
@@ -136,17 +138,29 @@ impl<'a> Value<'a> {
     /// A scalar's text.
     #[inline]
     pub fn text(self) -> &'a str {
-        let node = self.tape.nodes[self.index];
-        let text = if node.is_own { &self.tape.text } else { self.tape.source };
-        &text[node.start as usize..node.end as usize]
+        let (text, range) = self.span();
+        &text[range]
     }
 
     /// The same as [`Self::text`], with fewer checks.
     #[inline]
     pub fn bytes(self) -> &'a [u8] {
+        let (text, range) = self.span();
+        &text.as_bytes()[range]
+    }
+
+    #[inline]
+    fn span(self) -> (&'a str, Range<usize>) {
         let node = self.tape.nodes[self.index];
         let text = if node.is_own { &self.tape.text } else { self.tape.source };
-        &text.as_bytes()[node.start as usize..node.end as usize]
+        (text, node.start as usize..node.end as usize)
+    }
+
+    /// Where a key's text is in the source. Keys of different records often share that.
+    #[inline]
+    pub fn origin(self) -> Option<u32> {
+        let node = self.tape.nodes[self.index];
+        (!node.is_own).then_some(node.start)
     }
 
     #[inline]

@@ -69,6 +69,29 @@ fn ranges_share_out_the_lines() {
     assert!(ranges.iter().all(|range| (98..=102).contains(&range.len())));
 }
 
+#[test]
+fn a_record_that_nearly_repeats_the_last_is_read_as_it_stands() {
+    let usual = r#"{"ab":1, "cd":{"ef":2,"gh":3},"ij":4}"#;
+    let nearly = [
+        r#"{"ab":1, "ce":{"ef":2,"gh":3},"ij":4}"#,
+        r#"{"ab":1, "cd":{"ef":2},"gh":3,"ij":4}"#,
+        r#"{"ab":1, "cd":{},"ef":2,"gh":{"ij":4}}"#,
+        r#"{"ab":  1, "cd":{"e\u0066":2,"gh":3},"ij":4}"#,
+        r#"{"ab":1, "cd":[{"ef":2},{"gh":3}],"ij":4}"#,
+        r#"{"ab":1, "cd":{"ef":{,"gh":3}},"ij":4}"#,
+        r#"{"ab":1, "cd":{"ef":2"gh":3},"ij":4}"#,
+        r#"{"ab":1, "cd":{"ef":{"gh":3}},"ij":4}"#,
+        r#"{"ab":1, "cd":{"ef":2,"gh":},"ij":4}"#,
+    ];
+    for other in nearly {
+        for text in [[usual, other, usual, usual], [other, usual, other, usual]] {
+            let text = text.join("\n");
+            let found = read_at_every_size(&text, false).ok().map(|(found, _)| parsed(&found));
+            assert_eq!(found, reference(&text), "{text}");
+        }
+    }
+}
+
 /// Lines that look like records, in comments and in arrays as well as outside them.
 fn lines() -> impl Strategy<Value = String> {
     let line = prop::sample::select(
@@ -170,15 +193,18 @@ fn file() -> impl Strategy<Value = Spellings> {
             prop_oneof![array, object(inner)]
         },
     );
-    (prop::collection::vec(object(value), 0..5), gap(), any::<bool>(), any::<bool>()).prop_map(
-        |(records, gap, in_array, trails)| {
-            if in_array {
-                return listed("[", records, "]", gap, trails);
-            }
-            let (strict, loose): (Vec<_>, Vec<_>) = records.into_iter().unzip();
-            (strict.join(&gap.0), format!("\u{feff}{}", loose.join(&gap.1)))
-        },
-    )
+    let record = object(value).boxed();
+    let records = prop_oneof![
+        prop::collection::vec(record.clone(), 0..5),
+        record.prop_map(|record| vec![record; 4])
+    ];
+    (records, gap(), any::<bool>(), any::<bool>()).prop_map(|(records, gap, in_array, trails)| {
+        if in_array {
+            return listed("[", records, "]", gap, trails);
+        }
+        let (strict, loose): (Vec<_>, Vec<_>) = records.into_iter().unzip();
+        (strict.join(&gap.0), format!("\u{feff}{}", loose.join(&gap.1)))
+    })
 }
 
 proptest! {
