@@ -100,6 +100,20 @@ async fn nested_values_and_array_bases_are_kept() {
 }
 
 #[tokio::test]
+async fn json_tables_are_read_in_ranges() {
+    let (_server, client) = serving(&[]).await;
+    client.run("SET store.format = 'json'; SET store.split_size = 37").await;
+    for one_line in [true, false] {
+        client.run(&format!("SET store.json.writer.uglify = {one_line}")).await;
+        let rows = r"SELECT n, E'}\n{' AS s FROM generate_series(1, 100) g(n)";
+        client.run(&format!("CREATE TABLE t AS {rows}; DELETE FROM t WHERE n > 90")).await;
+        let totals = client.rows("SELECT count(*), sum(n), sum(length(s)) FROM t").await;
+        assert_eq!(totals, ["90|4095|270"]);
+        client.run("DROP TABLE t").await;
+    }
+}
+
+#[tokio::test]
 async fn lone_nulls_and_empty_tables_survive() {
     let (_server, client) = serving(&[]).await;
     for format in FORMATS {

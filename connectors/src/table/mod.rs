@@ -96,7 +96,7 @@ pub struct TableFile {
     pub file: DataFile,
     pub format: Format,
     pub layout: TextLayout,
-    /// Whether a record was seen to start on the line after the one before it, outside any array.
+    /// Whether a record is known to start on the line after the one before it, outside any array.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_json_lines: bool,
     /// The table's columns that this Parquet file must not be thought to spell in another case,

@@ -224,11 +224,12 @@ impl Storage {
         if stored.is_none() && format != Format::Parquet {
             self.prepare_text(&mut file, reference.arguments.get("encoding"), options)?;
         }
+        let is_json_lines = stored.is_some() && matches!(format, Format::Json(_));
         Ok(Some(TableFile {
             file,
             format,
             layout: TextLayout::default(),
-            is_json_lines: false,
+            is_json_lines,
             lacks: Vec::new(),
             folders,
             stored,
