@@ -177,6 +177,24 @@ async fn queries_wait_in_a_queue() {
 }
 
 #[tokio::test]
+async fn a_full_queue_can_be_cleared_by_sql() {
+    let (server, client) = serving(&[]).await;
+    let busy = server.connect().await;
+    let pid = busy.rows("SELECT pg_backend_pid()").await.concat();
+    for setting in ["enable = true", "small = 1", "timeout_millis = 2000"] {
+        client.run(&format!("ALTER SYSTEM SET exec.queue.{setting}")).await;
+    }
+    let others = async {
+        let refusal = async { while client.simple_query("SELECT pg_sleep(0)").await.is_ok() {} };
+        tokio::time::timeout(PATIENCE, refusal).await.unwrap();
+        assert_eq!(client.rows("SELECT 1").await, ["1"]);
+        assert_eq!(client.rows(&format!("SELECT pg_cancel_backend({pid})")).await, ["t"]);
+    };
+    let (error, ()) = tokio::join!(busy.error("SELECT pg_sleep(3600)"), others);
+    assert!(error.message().contains("user request"), "{error}");
+}
+
+#[tokio::test]
 async fn statements_take_turns_at_a_small_memory_limit() {
     const SMALL: &str = "SELECT count(*) FROM generate_series(1, 3)";
     const LARGE: &str = "SELECT count(*) FROM generate_series(1, 500000)";

@@ -6,7 +6,7 @@ use std::time::Duration;
 use datafusion::catalog::streaming::StreamingTable;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::datasource::MemTable;
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{Expr, LogicalPlan};
 use kiri_common::{Error, Options, Queue, Result, SqlState, Ticket, options};
 use kiri_exec::memory_limit;
 use tokio::time::{Instant, timeout_at};
@@ -36,17 +36,22 @@ pub(crate) struct Places {
     memory: Option<Ticket>,
 }
 
-/// Whether `plan` reads tables of the catalogs or of `sys`, and no others.
+/// Whether `plan` reads tables of the catalogs or of `sys` and no others, or has nothing to work
+/// through, like `SELECT pg_cancel_backend(7)` and what drivers ask as they log in.
 fn is_about_the_server(plan: &LogicalPlan) -> Result<bool> {
-    let (mut own, mut others) = (false, false);
-    plan.apply(|node| {
+    let (mut own, mut others, mut takes_time) = (false, false, false);
+    let sleeps =
+        |part: &Expr| Ok(matches!(part, Expr::ScalarFunction(call) if call.name() == "pg_sleep"));
+    plan.apply_with_subqueries(|node| {
         if let LogicalPlan::TableScan(scan) = node {
             own |= provider::<MemTable>(scan).is_some();
             others |= crate::file_scan(scan).is_some() || crate::hbase_scan(scan).is_some();
         }
+        takes_time |= !matches!(node, LogicalPlan::Projection(_) | LogicalPlan::EmptyRelation(_))
+            || node.expressions().iter().any(|expr| expr.exists(sleeps).unwrap_or(true));
         Ok(TreeNodeRecursion::Continue)
     })?;
-    Ok(own && !others)
+    Ok(!takes_time || (own && !others))
 }
 
 /// `COPY FROM` goes at its client's pace.
