@@ -6,25 +6,20 @@
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
-use std::sync::{Arc, LazyLock};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{DataType, Float64Type, Schema};
+use arrow::datatypes::Schema;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::logical_expr::{
-    ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
-};
+use datafusion::logical_expr::ColumnarValue;
 use datafusion::physical_expr::{PhysicalExpr, PhysicalExprRef};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use datafusion::prelude::SessionConfig;
 use futures::TryStreamExt;
-use kiri_common::{Activity, Error};
-
-use crate::kernel;
+use kiri_common::Activity;
 
 use crate::step_aside::step_aside;
 
@@ -162,50 +157,5 @@ impl PhysicalExpr for Interruptible {
 
     fn fmt_sql(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0[0].fmt_sql(f)
-    }
-}
-
-/// `pg_sleep(seconds)`, which wakes when the statement is stopped.
-pub fn sleep(activity: &Arc<Activity>) -> ScalarUDF {
-    ScalarUDF::new_from_impl(Sleep(Watch(Arc::clone(activity))))
-}
-
-#[derive(Debug, PartialEq, Eq, Hash)]
-struct Sleep(Watch);
-
-impl ScalarUDFImpl for Sleep {
-    fn name(&self) -> &str {
-        "pg_sleep"
-    }
-
-    fn signature(&self) -> &Signature {
-        static SECONDS: LazyLock<Signature> =
-            LazyLock::new(|| Signature::exact(vec![DataType::Float64], Volatility::Volatile));
-        &SECONDS
-    }
-
-    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
-        Ok(crate::types::TEXT)
-    }
-
-    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        let seconds = call
-            .args
-            .first()
-            .ok_or_else(|| Error::internal("no argument"))?
-            .to_array(call.number_rows)?;
-        let total: f64 = kernel::primitive::<Float64Type>(&seconds)?
-            .iter()
-            .flatten()
-            .map(|one| one.max(0.0))
-            .sum();
-        let start = Instant::now();
-        tokio::task::block_in_place(|| {
-            while start.elapsed().as_secs_f64() < total {
-                self.0.0.check()?;
-                std::thread::sleep(Duration::from_millis(5));
-            }
-            Ok(ColumnarValue::Array(kernel::text_rows(&[&seconds], |_, _| Ok(()))?))
-        })
     }
 }

@@ -38,6 +38,7 @@ mod row_function;
 mod settings;
 mod sieve;
 mod sized;
+mod sleep;
 mod sliding;
 mod spill;
 mod step_aside;
@@ -59,9 +60,7 @@ pub use concat::ConcatExec;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::coop::CooperativeExec;
 pub use function::{Builtin, Function};
-pub use interrupt::{
-    Checkpoint, activity_of, is_interruptible, make_interruptible, sleep, unguarded,
-};
+pub use interrupt::{Checkpoint, activity_of, is_interruptible, make_interruptible, unguarded};
 pub use lenient::{Lenient, conjunction_mask, make_lenient};
 pub use memo::Memo;
 pub use memory::{memory_limit, runtime};
@@ -70,6 +69,7 @@ pub use room::{resident_bytes, with_small_constants};
 pub use row_function::RowFunction;
 pub use settings::Settings;
 pub use sieve::{Keys, Sifting, bits_of, place_sieves};
+pub use sleep::sleep;
 pub use sliding::sliding;
 pub use spill::{keeps_window_filter, make_spillable};
 pub use term::{Term, balanced};
