@@ -296,22 +296,16 @@ impl ScalarUDFImpl for Udf {
         Ok(self.0.returns.clone())
     }
 
-    /// NULL in, NULL out, which lets the optimizer turn an outer join into an inner one.
+    /// NULL in, NULL out, which lets the optimizer turn an outer join into an inner one. It also
+    /// takes this to mean that nothing else gives NULL.
     fn is_strict(&self) -> bool {
         use Function as F;
-        !matches!(
-            self.0.function,
-            F::Any
-                | F::Ordinals
-                | F::KeyValues
-                | F::Count
-                | F::Counted
-                | F::Contains
-                | F::Position
-                | F::Remove
-                | F::FormatText
-                | F::JsonObject
-        )
+        match self.0.function {
+            F::Add | F::Subtract | F::Multiply | F::Divide | F::Modulo | F::Negate | F::Abs => true,
+            F::Round | F::Trunc | F::Ceil | F::Floor | F::Extract | F::DateTrunc => true,
+            F::Cast => !self.0.settings.empty_is_null,
+            _ => false,
+        }
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> DataFusionResult<ColumnarValue> {

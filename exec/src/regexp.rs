@@ -44,6 +44,10 @@ pub fn translate(patterns: &ArrayRef, flags: &ArrayRef) -> Result<ArrayRef> {
             }
         }
         out.extend(["(?", case, lines, spacing, ")"]);
+        // The optimizer makes a LIKE of a plain text, and forgets to escape a backslash in it.
+        if [r"\\", r"\B", r"\x", r"\u", r"\U"].iter().any(|own| patterns.value(row).contains(own)) {
+            out.push_str("(?:^)?");
+        }
         let mut chars = patterns.value(row).chars();
         while let Some(next) = chars.next() {
             if next != '\\' {

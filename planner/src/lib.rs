@@ -22,6 +22,7 @@ pub use bind::{Binder, Bound, column_position, column_positions, declared_layout
 pub use context::{Context, Parameters};
 use datafusion::catalog::TableProvider;
 use datafusion::common::DFSchema;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::datasource::DefaultTableSource;
 use datafusion::execution::context::ExecutionProps;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
@@ -49,4 +50,9 @@ fn hbase_scan(scan: &TableScan) -> Option<&HBaseScan> {
 
 fn file_scan(scan: &TableScan) -> Option<&FileScan> {
     provider(scan)
+}
+
+/// Whether `expr` calls a function, and so may fail on some values.
+fn calls_function(expr: &Expr) -> bool {
+    expr.exists(|part| Ok(matches!(part, Expr::ScalarFunction(_)))).unwrap_or(true)
 }

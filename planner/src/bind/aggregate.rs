@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::expr::AggregateFunction;
-use datafusion::logical_expr::{AggregateUDF, Expr, SortExpr};
+use datafusion::logical_expr::{AggregateUDF, Expr, SortExpr, when};
 use kiri_common::{Error, Result, SqlState};
 use kiri_exec::pg_type::Alias;
 use kiri_exec::types::{self, Family, TEXT, digits};
@@ -13,6 +13,7 @@ use kiri_exec::{Function, stock};
 use super::call::{Call, fields_of, no_function};
 use super::scope::{Clause, Frame, ScopeColumn};
 use super::{Binder, Typed, ordered_set, refuse};
+use crate::calls_function;
 
 pub(super) const NAMES: &[&str] = &[
     "any_value",
@@ -96,6 +97,15 @@ impl<'a> Binder<'a> {
                 )?;
                 Ok((args, binder.filter_clause(call)?, binder.sort_keys(call.order_by, false)?))
             })?;
+        // A grouping computes its arguments for all rows, and they may fail on those left out.
+        if let Some(filter) = filter.as_deref().filter(|filter| !filter.is_volatile()) {
+            let values = args.iter_mut().map(|arg| &mut arg.expr);
+            for value in values.chain(order_by.iter_mut().map(|key| &mut key.expr)) {
+                if value.any_column_refs() && calls_function(value) {
+                    *value = when(filter.clone(), value.clone()).end()?;
+                }
+            }
+        }
         if let ([key], [value, ..]) = (&call.sql.within_group[..], &args[..]) {
             order_by = vec![self.sort_expr(value.clone(), &key.options)?];
         }

@@ -88,6 +88,21 @@ fn is_plain(plan: &LogicalPlan, fit: fn(&Expr) -> bool) -> bool {
     }
 }
 
+/// Whether DataFusion finds what `expr` is for an outer row without partners. It gives NULL for
+/// whatever folds to a constant, and computes the rest for no rows at once, which may fail.
+fn follows_aggregates(expr: &Expr, input: &DFSchema) -> bool {
+    use Expr as E;
+    let may_fold = |part: &Expr| {
+        Ok(!matches!(
+            part,
+            E::Alias(_) | E::Cast(_) | E::Column(_) | E::Literal(..) | E::ScalarFunction(_)
+        ))
+    };
+    let is_nullable = |column: &&Column| input.nullable(column).unwrap_or(false);
+    matches!(expr.clone().unalias(), E::Column(_))
+        || (!expr.exists(may_fold).unwrap_or(true) && expr.column_refs().iter().any(is_nullable))
+}
+
 /// Whether `plan` aggregates the rows whose columns equal outer ones into one value.
 fn is_plain_aggregate(plan: &LogicalPlan) -> bool {
     fn is_equality(test: &Expr) -> bool {
@@ -104,7 +119,11 @@ fn is_plain_aggregate(plan: &LogicalPlan) -> bool {
         _ if plan.expressions().iter().any(|expr| expr.contains_outer() || has_subquery(expr)) => {
             is_closed(plan)
         }
-        LogicalPlan::Projection(node) => is_plain_aggregate(&node.input),
+        LogicalPlan::Projection(node)
+            if node.expr.iter().all(|expr| follows_aggregates(expr, node.input.schema())) =>
+        {
+            is_plain_aggregate(&node.input)
+        }
         LogicalPlan::Aggregate(node) if node.group_expr.is_empty() => {
             is_plain(&node.input, is_equality)
         }

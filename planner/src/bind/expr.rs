@@ -13,8 +13,8 @@ use kiri_exec::types::{self, Family, TEXT};
 
 use super::label::trim_function;
 use super::{Binder, MAX_DEPTH, Openness, Typed, syntax_error};
-use crate::Parameters;
 use crate::syntax::{folded, located, most_tokens, too_complex};
+use crate::{Parameters, calls_function};
 
 /// The most that the wire protocol can carry.
 const MAX_PARAMETERS: usize = u16::MAX as usize;
@@ -299,13 +299,20 @@ impl Binder<'_> {
         let mut results =
             results.into_iter().map(|result| self.settle(result)).collect::<Result<Vec<_>>>()?;
         let otherwise = results.pop().ok_or_else(|| Error::internal("a CASE without results"))?;
+        // The optimizer makes ANDs and ORs of a searched CASE, which repeat its conditions and no
+        // longer guard what follows them. It leaves `CASE true WHEN` alone.
+        let guards = conditions.iter().skip(1).any(calls_function)
+            || results.iter().chain([&otherwise]).any(|result| calls_function(&result.expr));
+        let stays = conditions.iter().any(Expr::is_volatile)
+            || (guards && otherwise.data_type == DataType::Boolean);
+        let operand = stays.then(|| Box::new(Typed::literal(true).expr));
         let branches = conditions
             .into_iter()
             .zip(results)
             .map(|(when, then)| (Box::new(when), Box::new(then.expr)))
             .collect();
         Ok(Typed::new(
-            Expr::Case(Case::new(None, branches, Some(Box::new(otherwise.expr)))),
+            Expr::Case(Case::new(operand, branches, Some(Box::new(otherwise.expr)))),
             otherwise.data_type,
         )
         .aliased(otherwise.alias))

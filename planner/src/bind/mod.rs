@@ -33,7 +33,7 @@ mod operator;
 mod order;
 mod ordered_set;
 mod pg_catalog;
-mod plan;
+pub(crate) mod plan;
 mod query;
 mod scope;
 mod select;
@@ -301,7 +301,7 @@ impl<'a> Binder<'a> {
                 columns.push(value.clone());
             } else {
                 let (name, column) = self.fresh_column(label, value.data_type.clone());
-                exprs.push(value.expr.clone().alias(name));
+                exprs.push(self.as_column(value).expr.alias(name));
                 columns.push(column.aliased(value.alias));
             }
         }

@@ -71,6 +71,17 @@ fn listed(test: &Expr) -> Option<(&Expr, bool)> {
     }
 }
 
+/// In a list that the optimizer makes of such tests, 0 would not match -0.
+fn equals_float_zero(test: &Expr) -> bool {
+    let Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) = test else { return false };
+    let is_zero = |value: &ScalarValue| match value {
+        ScalarValue::Float32(Some(value)) => *value == 0.0,
+        ScalarValue::Float64(Some(value)) => *value == 0.0,
+        _ => false,
+    };
+    [left, right].iter().any(|side| side.as_literal().is_some_and(is_zero))
+}
+
 /// `left IS NOT DISTINCT FROM right`, of one type, as plain equalities. A join on the operator
 /// itself matches NULLs in all of its keys, and the optimizer moves keys from join to join.
 pub(super) fn not_distinct(left: Expr, right: Expr, data_type: &DataType) -> Result<Expr> {
@@ -88,6 +99,12 @@ impl Binder<'_> {
     /// `value`, hidden from the optimizer's rewrites.
     fn opaque(&self, value: Typed) -> Typed {
         self.builtin(Function::Cast, [value.clone()], value.data_type)
+    }
+
+    /// `value` as a column of a query. Once written out in a condition above, two lists of one
+    /// value would be merged as if that could not be NULL.
+    pub(super) fn as_column(&self, value: &Typed) -> Typed {
+        if listed(&value.expr).is_some() { self.opaque(value.clone()) } else { value.clone() }
     }
 
     /// A float with -0 made 0, for what compares floats by their bits.
@@ -121,6 +138,7 @@ impl Binder<'_> {
                     *all_wanted &= wanted;
                     *first < operands.len() && !(*op == B::Or && *all_wanted)
                 });
+                let merges = merges || (*op == B::Or && equals_float_zero(&test));
                 operands.push(if merges { self.opaque(Typed::boolean(test)).expr } else { test });
             }
             return Ok(Typed::boolean(balanced(
@@ -171,7 +189,8 @@ impl Binder<'_> {
             B::BitwiseOr => self.bitwise(left, Operator::BitwiseOr, right),
             // The optimizer makes 0 of `a # a`, even where `a` is NULL.
             B::PGBitwiseXor if !right.is_open() => {
-                self.bitwise(left, Operator::BitwiseXor, self.opaque(right))
+                let result = self.bitwise(left, Operator::BitwiseXor, self.opaque(right))?;
+                Ok(self.opaque(result))
             }
             B::PGBitwiseXor => self.bitwise(left, Operator::BitwiseXor, right),
             B::PGBitwiseShiftLeft => self.bitwise(left, Operator::BitwiseShiftLeft, right),

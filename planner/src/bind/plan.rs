@@ -18,12 +18,12 @@ pub(super) fn columns_of(plan: &LogicalPlan) -> Vec<Expr> {
     plan.schema().columns().into_iter().map(Expr::Column).collect()
 }
 
-pub(super) fn projection(plan: LogicalPlan, exprs: Vec<Expr>) -> Result<LogicalPlan> {
+pub(crate) fn projection(plan: LogicalPlan, exprs: Vec<Expr>) -> Result<LogicalPlan> {
     Ok(LogicalPlan::Projection(Projection::try_new(exprs, Arc::new(plan))?))
 }
 
 /// `plan` with more columns.
-pub(super) fn extend(
+pub(crate) fn extend(
     plan: LogicalPlan,
     more: impl IntoIterator<Item = Expr>,
 ) -> Result<LogicalPlan> {

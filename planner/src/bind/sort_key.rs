@@ -75,9 +75,7 @@ fn predicates(sql: &[ast::Expr], draft: &Draft, context: &Context) -> Result<Sor
                 SqlState::INVALID_OBJECT_DEFINITION,
                 format!("{sql} cannot be a predicate of a sort key"),
             )
-            .detail(
-                "A predicate depends on the columns of one row of the table, and on nothing else.",
-            );
+            .detail("A predicate is short, and depends on nothing but the columns of one row.");
             return Err(located(error, sql.span()));
         };
         if !predicates.contains(&predicate) {

@@ -11,15 +11,11 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{Distinct, LogicalPlan};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
-type Rule = Arc<dyn OptimizerRule + Send + Sync>;
+use super::rules::Rule;
 
 /// The rules that read functional dependencies.
-const READERS: [&str; 4] = [
-    "replace_distinct_aggregate",
-    "eliminate_join",
-    "eliminate_duplicated_expr",
-    "optimize_projections",
-];
+const READERS: [&str; 3] =
+    ["replace_distinct_aggregate", "eliminate_duplicated_expr", "optimize_projections"];
 
 /// `rules`, none of which gets to see a dependency. Any rule may bring them back.
 pub(super) fn withheld_from(rules: Vec<Rule>) -> Vec<Rule> {

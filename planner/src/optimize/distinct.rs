@@ -14,10 +14,11 @@ use datafusion::common::{Column, ScalarValue, UnnestOptions};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{
-    Aggregate, Expr, ExprSchemable, LogicalPlan, Projection, Unnest, ident, lit, when,
+    Aggregate, Expr, ExprSchemable, LogicalPlan, Unnest, ident, lit, when,
 };
 use kiri_exec::stock;
 
+use crate::bind::plan::{extend, projection};
 use crate::estimate::{Estimator, scanned_rows};
 
 /// What a set takes for each number, and for each value of another type.
@@ -94,11 +95,6 @@ fn is_large(
     Ok(arguments.iter().map(set).sum::<f64>() > memory)
 }
 
-fn extend(plan: LogicalPlan, more: impl Iterator<Item = Expr>) -> Result<LogicalPlan> {
-    let exprs = plan.schema().columns().into_iter().map(Expr::Column).chain(more).collect();
-    Projection::try_new(exprs, Arc::new(plan)).map(LogicalPlan::Projection)
-}
-
 /// Whether a row is on that `pass`, and meets `filter`.
 fn is_on(pass: usize, filter: Option<Box<Expr>>) -> Expr {
     filter.into_iter().fold(ident(PASS).eq(lit(pass as i32)), |on, filter| on.and(*filter))
@@ -156,7 +152,7 @@ fn rewrite(aggregate: &Aggregate, calls: Vec<AggregateFunction>) -> Result<Logic
     let values = values.into_iter().enumerate().map(|(index, (argument, filter))| {
         Ok(when(is_on(index + 1, filter), argument).end()?.alias(name("value", index)))
     });
-    let plan = extend(plan, values.collect::<Result<Vec<_>>>()?.into_iter())?;
+    let plan = extend(plan, values.collect::<Result<Vec<_>>>()?)?;
     let groups =
         columns("key", key_count).chain([ident(PASS)]).chain(columns("value", value_count));
     let plan = LogicalPlan::Aggregate(Aggregate::try_new(Arc::new(plan), groups.collect(), plain)?);
@@ -164,6 +160,5 @@ fn rewrite(aggregate: &Aggregate, calls: Vec<AggregateFunction>) -> Result<Logic
 
     let named = results.into_iter().zip(aggregate.schema.columns());
     let named = named.map(|(result, column)| result.alias_qualified(column.relation, column.name));
-    let plan = Projection::try_new(named.collect(), Arc::new(LogicalPlan::Aggregate(plan)));
-    plan.map(LogicalPlan::Projection)
+    Ok(projection(LogicalPlan::Aggregate(plan), named.collect())?)
 }

@@ -6,12 +6,18 @@
 
 use std::sync::Arc;
 
+use datafusion::common::Column;
 use datafusion::common::tree_node::Transformed;
 use datafusion::error::Result;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction};
-use datafusion::logical_expr::{Expr, Filter, LogicalPlan};
+use datafusion::logical_expr::{
+    BinaryExpr, Expr, Filter, Join, LogicalPlan, Operator, binary_expr, lit,
+};
 use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
+use kiri_common::Error;
+
+use crate::calls_function;
 
 #[derive(Debug, Default)]
 pub(super) struct PushFilters(PushDownFilter);
@@ -25,9 +31,72 @@ fn must_stay_above(input: &LogicalPlan, condition: &Expr) -> bool {
     }
 }
 
-fn filtered(input: LogicalPlan, conditions: Vec<&Expr>) -> Result<LogicalPlan> {
-    let Some(condition) = conjunction(conditions.into_iter().cloned()) else { return Ok(input) };
+fn filtered(input: LogicalPlan, conditions: impl Iterator<Item = Expr>) -> Result<LogicalPlan> {
+    let Some(condition) = conjunction(conditions) else { return Ok(input) };
     Filter::try_new(condition, Arc::new(input)).map(LogicalPlan::Filter)
+}
+
+/// The stock rule keeps only the tightest of a column's bounds. It gets that right only where the
+/// column comes first and the constant is not NULL.
+fn respelled(condition: &Expr) -> Option<Expr> {
+    use Operator as O;
+    let Expr::BinaryExpr(BinaryExpr { left, op, right }) = condition else { return None };
+    match (&**left, &**right) {
+        _ if !matches!(op, O::Eq | O::Lt | O::LtEq | O::Gt | O::GtEq) => None,
+        (Expr::Column(_), Expr::Literal(value, _)) | (Expr::Literal(value, _), Expr::Column(_))
+            if value.is_null() =>
+        {
+            Some(lit(false))
+        }
+        (constant @ Expr::Literal(..), column @ Expr::Column(_)) => {
+            Some(binary_expr(column.clone(), op.swap()?, constant.clone()))
+        }
+        _ => None,
+    }
+}
+
+/// What the stock rule must not see of a join.
+struct Kept {
+    volatile: Vec<Expr>,
+    null_aware: bool,
+}
+
+/// `join` as the stock rule may see it below the conditions `above`, unless it is so already.
+/// That rule copies a condition on a key to the other side, where a function in it may fail on
+/// rows that have no partner. It does not for a join that is aware of NULL.
+fn guard(join: &Join, above: &[&Expr]) -> Option<(Join, Kept)> {
+    let own = join.filter.iter().flat_map(split_conjunction);
+    let (volatile, steady): (Vec<_>, Vec<_>) = own.partition(|each| each.is_volatile());
+    let is_key = |column: &&Column| {
+        join.on.iter().any(|(a, b)| [a, b].iter().any(|key| key.try_as_col() == Some(column)))
+    };
+    let may_fail = |each: &&Expr| each.column_refs().iter().any(is_key) && calls_function(each);
+    let stops_copies = above.iter().chain(&steady).any(may_fail);
+    (stops_copies || !volatile.is_empty()).then(|| {
+        let filter = conjunction(steady.into_iter().cloned());
+        let seen = Join { filter, null_aware: join.null_aware || stops_copies, ..join.clone() };
+        (
+            seen,
+            Kept { volatile: volatile.into_iter().cloned().collect(), null_aware: join.null_aware },
+        )
+    })
+}
+
+impl Kept {
+    /// `plan` is the join, perhaps under what could not be pushed.
+    fn restore(self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        match plan {
+            LogicalPlan::Join(join) => {
+                let filter = conjunction(join.filter.into_iter().chain(self.volatile));
+                Ok(LogicalPlan::Join(Join { filter, null_aware: self.null_aware, ..join }))
+            }
+            LogicalPlan::Filter(mut filter) => {
+                filter.input = Arc::new(self.restore(Arc::unwrap_or_clone(filter.input))?);
+                Ok(LogicalPlan::Filter(filter))
+            }
+            _ => Err(Error::internal("pushing filters lost a join").into()),
+        }
+    }
 }
 
 impl OptimizerRule for PushFilters {
@@ -51,11 +120,20 @@ impl OptimizerRule for PushFilters {
             input = &filter.input;
         }
         let conditions = predicates.into_iter().rev().flat_map(split_conjunction);
-        let (held, free): (Vec<_>, _) = conditions.partition(|each| must_stay_above(input, each));
-        if held.is_empty() {
+        let (held, free): (Vec<_>, Vec<_>) =
+            conditions.partition(|each| must_stay_above(input, each));
+        let guarded = if let LogicalPlan::Join(join) = input { guard(join, &free) } else { None };
+        if held.is_empty() && guarded.is_none() && free.iter().all(|own| respelled(own).is_none()) {
             return self.0.rewrite(plan, config);
         }
-        let pushed = self.0.rewrite(filtered(input.clone(), free)?, config)?;
-        filtered(pushed.data, held).map(Transformed::yes)
+        let free = free.into_iter().map(|own| respelled(own).unwrap_or_else(|| own.clone()));
+        let pushed = match guarded {
+            Some((join, kept)) => {
+                let pushed = self.0.rewrite(filtered(LogicalPlan::Join(join), free)?, config)?;
+                kept.restore(pushed.data)?
+            }
+            None => self.0.rewrite(filtered(input.clone(), free)?, config)?.data,
+        };
+        filtered(pushed, held.into_iter().cloned()).map(Transformed::yes)
     }
 }

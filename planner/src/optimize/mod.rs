@@ -14,16 +14,16 @@ mod inlining;
 mod join_order;
 mod join_strategy;
 mod planned_join;
+mod rules;
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, Join, LogicalPlan};
-use datafusion::optimizer::eliminate_cross_join::EliminateCrossJoin;
 use datafusion::optimizer::optimize_projections::OptimizeProjections;
 use datafusion::optimizer::push_down_limit::PushDownLimit;
-use datafusion::optimizer::{Optimizer, OptimizerContext, OptimizerRule};
+use datafusion::optimizer::{Optimizer, OptimizerContext};
 use kiri_common::{Options, Result, options};
 use kiri_exec::{memory_limit, with_small_constants};
 pub use planned_join::{Algorithm, Distribution, Method, PlannedJoin};
@@ -50,22 +50,9 @@ pub fn rewrite(
     estimator: &Estimator,
     options: &Options,
 ) -> Result<LogicalPlan> {
-    static STOCK: LazyLock<Optimizer> = LazyLock::new(|| {
-        let limits = PushDownLimit::new();
-        let filters: Arc<dyn OptimizerRule + Send + Sync> =
-            Arc::new(filters::PushFilters::default());
-        let mut rules = Optimizer::new().rules;
-        // It loses an equality with a side that spans two tables. Our join order does its job.
-        let crosses = EliminateCrossJoin::new();
-        rules.retain(|rule| ![limits.name(), crosses.name()].contains(&rule.name()));
-        for rule in rules.iter_mut().filter(|rule| rule.name() == filters.name()) {
-            *rule = Arc::clone(&filters);
-        }
-        Optimizer::with_rules(dependencies::withheld_from(rules))
-    });
     inlining::check(&plan)?;
     let plan = state.analyzer().execute_and_check(plan, state.config_options(), |_, _| {})?;
-    let plan = with_small_constants(|| STOCK.optimize(plan, state, |_, _| {}))?;
+    let plan = with_small_constants(|| rules::STOCK.optimize(plan, state, |_, _| {}))?;
     let reorders =
         options.flag(options::JOIN_REORDER) && plan.exists(|node| Ok(join_of(node).is_some()))?;
     let plan = if reorders { join_order::reorder(plan, estimator)? } else { plan };

@@ -54,6 +54,8 @@ pub fn session_config(activity: &Arc<Activity>) -> SessionConfig {
     settings.optimizer.enable_topk_aggregation = false;
     // It fails on an input that turns out to be sorted.
     settings.optimizer.enable_distinct_aggregation_soft_limit = false;
+    // It leaves too few rows for one window that looks ahead into another.
+    settings.optimizer.enable_window_limits = false;
     // Its running maximum of floats leaves out NaN.
     settings.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
     // The logical plan sometimes knows of a CASE that it is never NULL, and the physical one not.

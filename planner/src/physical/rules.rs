@@ -5,12 +5,19 @@ use std::sync::{Arc, LazyLock};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
+use datafusion::physical_expr::expressions::{Column, Literal};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_optimizer::projection_pushdown::ProjectionPushdown;
 use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::SortMergeJoinExec;
+use datafusion::physical_plan::limit::GlobalLimitExec;
+use datafusion::physical_plan::projection::{
+    ProjectionExec, ProjectionExpr, remove_unnecessary_projections,
+};
 use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{ExecutionPlan, replace_children_if_necessary};
 use kiri_exec::VeilExec;
 
@@ -23,6 +30,8 @@ pub(super) fn all() -> Vec<Rule> {
         let own = |rule: Rule| match rule.name() {
             // Sides and modes of joins are our choice, and this would make it again.
             "join_selection" => None,
+            // To it a constant has one distinct value, even among no rows.
+            "aggregate_statistics" => None,
             name if name == projections.name() => Some(Arc::clone(&projections)),
             _ => Some(rule),
         };
@@ -32,17 +41,19 @@ pub(super) fn all() -> Vec<Rule> {
     RULES.clone()
 }
 
-/// Puts a [`VeilExec`] below the operators, other than joins, that would misuse what it hides.
+/// Puts a [`VeilExec`] wherever something other than a join would misuse what it hides.
 #[derive(Debug)]
 struct PlaceVeils;
 
-fn needs_veil(node: &Plan) -> Result<bool> {
+fn needs_order(node: &Plan) -> bool {
+    node.required_input_ordering().iter().any(Option::is_some)
+}
+
+fn hides_input(node: &Plan) -> Result<bool> {
     if let Some(sort) = node.downcast_ref::<SortExec>() {
         // A top-N whose rows are in order already hands its limit to the sort that made them so,
         // though a window or a join may lie between the two.
-        let needs_order =
-            |node: &Plan| Ok(node.required_input_ordering().iter().any(Option::is_some));
-        return Ok(sort.fetch().is_some() && sort.input().exists(needs_order)?);
+        return Ok(sort.fetch().is_some() && sort.input().exists(|own| Ok(needs_order(own)))?);
     }
     // A key is no longer constant or sorted once `ROLLUP` or its kin has put NULLs among it.
     Ok(node
@@ -50,16 +61,22 @@ fn needs_veil(node: &Plan) -> Result<bool> {
         .is_some_and(|own| !own.group_expr().null_expr().is_empty()))
 }
 
+/// `is_sorted_above` is whether something above `plan` sorts its rows or needs them sorted.
+fn with_veils(plan: &Plan, is_sorted_above: bool) -> Result<Plan> {
+    let veil = |plan: Plan, hides| if hides { Arc::new(VeilExec::new(plan)) } else { plan };
+    let is_sorted = is_sorted_above || plan.is::<SortExec>() || needs_order(plan);
+    let hides = hides_input(plan)?;
+    let inputs =
+        plan.children().into_iter().map(|input| Ok(veil(with_veils(input, is_sorted)?, hides)));
+    let own = replace_children_if_necessary(Arc::clone(plan), inputs.collect::<Result<_>>()?)?;
+    // A sort would move below a limit, and forget its offset. It would also leave out a key that is
+    // constant in each arm of a union, and then compare the rows of different arms.
+    Ok(veil(own, is_sorted_above && (plan.is::<GlobalLimitExec>() || plan.is::<UnionExec>())))
+}
+
 impl PhysicalOptimizerRule for PlaceVeils {
     fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
-        let veiled = plan.transform_up(|node| {
-            if !needs_veil(&node)? {
-                return Ok(Transformed::no(node));
-            }
-            let input = Arc::new(VeilExec::new(Arc::clone(node.children()[0])));
-            replace_children_if_necessary(node, vec![input]).map(Transformed::yes)
-        });
-        veiled.data()
+        with_veils(&plan, false)
     }
 
     fn name(&self) -> &str {
@@ -71,17 +88,29 @@ impl PhysicalOptimizerRule for PlaceVeils {
     }
 }
 
-/// The stock rule moves a projection below a merge join, and leaves the join's condition to read
-/// the columns at their old places.
+/// Only the second half of the stock rule. The first takes parts of a nested loop's condition out
+/// from behind what guards them.
 #[derive(Debug, Default)]
 struct PushProjections(ProjectionPushdown);
 
+fn must_stay(projection: &ProjectionExec) -> bool {
+    let input = projection.input();
+    let computes = |own: &ProjectionExpr| !own.expr.is::<Column>() && !own.expr.is::<Literal>();
+    let drops_rows =
+        input.is::<FilterExec>() || input.is::<GlobalLimitExec>() || input.fetch().is_some();
+    // A value may fail on a row that was to be dropped. And the condition of a merge join would
+    // go on reading its columns at their old places.
+    (drops_rows && projection.expr().iter().any(computes))
+        || input.downcast_ref::<SortMergeJoinExec>().is_some_and(|join| join.filter().is_some())
+}
+
 impl PhysicalOptimizerRule for PushProjections {
-    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        let is_at_risk = |node: &Plan| {
-            Ok(node.downcast_ref::<SortMergeJoinExec>().is_some_and(|join| join.filter().is_some()))
-        };
-        if plan.exists(is_at_risk)? { Ok(plan) } else { self.0.optimize(plan, config) }
+    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+        let pushed = plan.transform_down(|node| match node.downcast_ref().is_some_and(must_stay) {
+            true => Ok(Transformed::no(node)),
+            false => remove_unnecessary_projections(node),
+        });
+        pushed.data()
     }
 
     fn name(&self) -> &str {

@@ -125,8 +125,7 @@ class Generator:
         if scope.values and (self.chance(0.6) or self.chance(self.plainness)):
             return self.favourite(scope.values)
         kind = self.pick(self.palette)
-        # A bare number would be a position in GROUP BY and ORDER BY, and Kiri takes an item of
-        # ROLLUP that begins with a parenthesis for a list.
+        # A bare number would be a position in GROUP BY and ORDER BY.
         return Value(f"CAST({self.expression(scope, kind, 1)} AS {kind})", kind)
 
     def expression(self, scope, kind, height=2):
