@@ -215,7 +215,7 @@ enum Values {
     /// Any other scalar, on its way to a cast.
     Spelled(Texts),
     Array(Box<Builder>, Vec<usize>, NullBufferBuilder),
-    Object(Members, NullBufferBuilder),
+    Object(Box<Members>, NullBufferBuilder),
 }
 
 impl Builder {
@@ -232,7 +232,7 @@ impl Builder {
             DataType::Struct(fields) => {
                 let fields = fields.iter().map(|field| (field.name(), field.data_type()));
                 Values::Object(
-                    Members::new(&format!("{path}."), fields, true),
+                    Box::new(Members::new(&format!("{path}."), fields, true)),
                     NullBufferBuilder::new(0),
                 )
             }
