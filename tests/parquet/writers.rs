@@ -152,6 +152,28 @@ async fn a_total_of_no_rows_does_not_hide_those_of_the_row_groups() {
 }
 
 #[tokio::test]
+async fn a_page_that_has_a_checksum_must_match_it() {
+    /// A field of a page's header, with the CRC-32 of "12345678".
+    const CHECKSUM: [u8; 6] = [0x15, 0xa1, 0x95, 0xf9, 0xd1, 0x0c];
+    let holding = |digits: &[u8; 8]| {
+        let bytes = file([column("n", Int64Array::from(vec![i64::from_le_bytes(*digits)]))]);
+        let page_bytes = bytes.windows(8).position(|window| window == digits).unwrap() + 8 - 4;
+        let longer = (page_bytes + CHECKSUM.len()) as i64;
+        let mut bytes = with_chunk(bytes, |chunk| chunk.set_total_compressed_size(longer));
+        // It follows the page's kind and sizes, and the next field counts its number from it.
+        bytes[10] -= 0x10;
+        bytes.splice(10..10, CHECKSUM);
+        bytes
+    };
+    let (server, client) = serving(&[]).await;
+    server.write("intact.parquet", holding(b"12345678"));
+    assert_eq!(client.all("intact.parquet").await, [0x3837_3635_3433_3231_i64.to_string()]);
+    server.write("damaged.parquet", holding(b"12345679"));
+    let error = client.fails("SELECT n FROM damaged.parquet", "22P04", "checksum").await;
+    assert!(error.message().contains("\"/damaged.parquet\", row group 0"));
+}
+
+#[tokio::test]
 async fn a_page_that_claims_to_be_huge_is_refused() {
     let (server, client) = serving(&[]).await;
     for is_indexed in [true, false] {
