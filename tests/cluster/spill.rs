@@ -16,7 +16,7 @@ async fn the_stages_of_a_join_and_a_sort_spill() {
     assert_eq!(client.rows(&sql).await, ["1126"]);
     let plan = client.rows(&format!("EXPLAIN ANALYZE {sql}")).await;
     for operator in ["HashJoin", "Sort"] {
-        let spilled = |line: &String| line.contains(operator) && line.contains("bytes_spilled");
+        let spilled = |line: &String| line.contains(operator) && line.contains("spilled_bytes");
         assert!(plan.iter().any(spilled), "{plan:#?}");
     }
 }

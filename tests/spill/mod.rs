@@ -42,7 +42,7 @@ impl Pair {
         let rows = self.agree(sql).await;
         let plan = self.tight.rows(&format!("EXPLAIN ANALYZE {sql}")).await;
         let spilled = |line: &String| {
-            line.contains(&format!("->  {operator}")) && line.contains("bytes_spilled")
+            line.contains(&format!("->  {operator}")) && line.contains("spilled_bytes")
         };
         assert!(plan.iter().any(spilled), "{sql}\n{}", plan.join("\n"));
         rows

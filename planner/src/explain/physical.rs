@@ -105,7 +105,7 @@ fn actual(plan: &Plan) -> Option<String> {
     let spilled = metrics
         .spilled_bytes()
         .filter(|bytes| *bytes > 0)
-        .map(|bytes| format!("bytes_spilled={bytes}"));
+        .map(|bytes| format!("spilled_bytes={bytes}"));
     let parts = [
         time,
         Some(format!("rows={}", metrics.output_rows()?)),
