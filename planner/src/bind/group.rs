@@ -49,6 +49,14 @@ fn check_grouped(expr: &Expr, input: &LogicalPlan, keys: &[Expr], frame: &Frame)
     ))
 }
 
+fn check_set_count(count: usize) -> Result<()> {
+    if count <= MAX_GROUPING_SETS {
+        return Ok(());
+    }
+    let message = format!("too many grouping sets present (maximum {MAX_GROUPING_SETS})");
+    Err(Error::new(SqlState::STATEMENT_TOO_COMPLEX, message))
+}
+
 /// Every union of one of `sets` with one of `choices`.
 fn product(sets: &[Vec<usize>], choices: &[Vec<usize>]) -> Vec<Vec<usize>> {
     let union = |set: &Vec<usize>, choice: &Vec<usize>| {
@@ -69,41 +77,57 @@ impl Binder<'_> {
         };
         let (mut grouping, mut sets) = (Grouping::default(), vec![Vec::new()]);
         for item in items {
-            let mut lists = |lists: &[Vec<ast::Expr>]| {
-                let mut list = |list: &Vec<ast::Expr>| {
-                    list.iter()
-                        .map(|key| self.group_key(key, outputs, &mut grouping.keys))
-                        .collect::<Result<Vec<_>>>()
-                };
-                lists.iter().map(&mut list).collect::<Result<Vec<_>>>()
-            };
-            let choices: Vec<Vec<usize>> = match item {
-                ast::Expr::GroupingSets(given) => lists(given)?,
-                ast::Expr::Rollup(given) => lists(given).map(|parts| {
-                    (0..=parts.len()).rev().map(|length| parts[..length].concat()).collect()
-                })?,
-                ast::Expr::Cube(given) if given.len() > 12 => {
-                    let message = "CUBE is limited to 12 elements";
-                    return Err(Error::new(SqlState::STATEMENT_TOO_COMPLEX, message));
-                }
-                ast::Expr::Cube(given) => {
-                    lists(given)?.iter().fold(vec![Vec::new()], |sets, part| {
-                        product(&sets, &[part.clone(), Vec::new()])
-                    })
-                }
-                ast::Expr::Tuple(keys) => lists(std::slice::from_ref(keys))?,
-                key => lists(&[vec![key.clone()]])?,
-            };
-            if sets.len() * choices.len() > MAX_GROUPING_SETS {
-                return Err(Error::new(
-                    SqlState::STATEMENT_TOO_COMPLEX,
-                    format!("too many grouping sets present (maximum {MAX_GROUPING_SETS})"),
-                ));
-            }
+            let choices = self.grouping_sets(item, outputs, &mut grouping.keys)?;
+            check_set_count(sets.len() * choices.len())?;
             sets = product(&sets, &choices);
         }
         grouping.sets = (sets.len() > 1).then_some(sets);
         Ok((!items.is_empty()).then_some(grouping))
+    }
+
+    /// The sets that one item of GROUP BY stands for, as positions among `keys`.
+    fn grouping_sets(
+        &mut self,
+        item: &ast::Expr,
+        outputs: &[(String, Typed)],
+        keys: &mut Vec<Typed>,
+    ) -> Result<Vec<Vec<usize>>> {
+        use ast::Expr as E;
+        let mut lists = |lists: &[Vec<E>]| {
+            let mut list = |list: &Vec<E>| {
+                list.iter()
+                    .map(|key| self.group_key(key, outputs, keys))
+                    .collect::<Result<Vec<_>>>()
+            };
+            lists.iter().map(&mut list).collect::<Result<Vec<_>>>()
+        };
+        Ok(match item {
+            E::GroupingSets(given) => {
+                let mut sets = Vec::new();
+                for set in given {
+                    sets.extend(match &set[..] {
+                        [only] => self.grouping_sets(only, outputs, keys)?,
+                        _ => self.grouping_sets(&E::Tuple(set.clone()), outputs, keys)?,
+                    });
+                    check_set_count(sets.len())?;
+                }
+                sets
+            }
+            E::Rollup(given) => {
+                let parts = lists(given)?;
+                check_set_count(parts.len() + 1)?;
+                (0..=parts.len()).rev().map(|length| parts[..length].concat()).collect()
+            }
+            E::Cube(given) if given.len() > 12 => {
+                let message = "CUBE is limited to 12 elements";
+                return Err(Error::new(SqlState::STATEMENT_TOO_COMPLEX, message));
+            }
+            E::Cube(given) => lists(given)?
+                .iter()
+                .fold(vec![Vec::new()], |sets, part| product(&sets, &[part.clone(), Vec::new()])),
+            E::Tuple(given) => lists(std::slice::from_ref(given))?,
+            key => lists(&[vec![key.clone()]])?,
+        })
     }
 
     /// The position of a key among `keys`. A name means an input column before it means an output.

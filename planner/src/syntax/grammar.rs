@@ -17,6 +17,9 @@ const SIGN_PRECEDENCE: u8 = 125;
 /// BETWEEN SYMMETRIC copies its operands, so each level of it doubles them.
 const MAX_COPIED_BETWEENS: usize = 64;
 
+/// Looking so far ahead counts as one attempt.
+const TOKENS_PER_ATTEMPT: usize = 64;
+
 thread_local! {
     /// How many more operands the parser may begin.
     static ATTEMPTS: Cell<usize> = const { Cell::new(0) };
@@ -26,6 +29,10 @@ thread_local! {
 /// with each level of a faulty text.
 pub fn allow_attempts_for(tokens: usize) {
     ATTEMPTS.set(10_000 + 20 * tokens);
+}
+
+fn spend(attempts: usize) {
+    ATTEMPTS.set(ATTEMPTS.get().saturating_sub(attempts));
 }
 
 #[derive(Debug)]
@@ -79,15 +86,9 @@ fn between_symmetric(parser: &mut Parser, value: &Expr, not: bool) -> Result<Exp
     })
 }
 
-/// What follows `left OPERATOR`: `(pg_catalog.op)` and the right operand.
-fn named_operator(parser: &mut Parser, left: Box<Expr>) -> Result<Expr, ParserError> {
+fn operator(symbol: &Token) -> Option<BinaryOperator> {
     use BinaryOperator as B;
-    parser.expect_token(&Token::LParen)?;
-    if take(parser, "pg_catalog") {
-        parser.expect_token(&Token::Period)?;
-    }
-    let symbol = parser.next_token();
-    let op = match symbol.token {
+    Some(match symbol {
         Token::Eq => B::Eq,
         Token::Neq => B::NotEq,
         Token::Lt => B::Lt,
@@ -114,7 +115,19 @@ fn named_operator(parser: &mut Parser, left: Box<Expr>) -> Result<Expr, ParserEr
         Token::DoubleTildeAsterisk => B::PGILikeMatch,
         Token::ExclamationMarkDoubleTilde => B::PGNotLikeMatch,
         Token::ExclamationMarkDoubleTildeAsterisk => B::PGNotILikeMatch,
-        _ => return parser.expected("an operator of pg_catalog", symbol),
+        _ => return None,
+    })
+}
+
+/// What follows `left OPERATOR`: `(pg_catalog.op)` and the right operand.
+fn named_operator(parser: &mut Parser, left: Box<Expr>) -> Result<Expr, ParserError> {
+    parser.expect_token(&Token::LParen)?;
+    if take(parser, "pg_catalog") {
+        parser.expect_token(&Token::Period)?;
+    }
+    let symbol = parser.next_token();
+    let Some(op) = operator(&symbol.token) else {
+        return parser.expected("an operator of pg_catalog", symbol);
     };
     parser.expect_token(&Token::RParen)?;
     if !is_quantifier(parser, 0) {
@@ -141,6 +154,74 @@ fn quantified(
         true => Expr::AllOp { left, compare_op, right },
         false => Expr::AnyOp { left, compare_op, right, is_some: false },
     })
+}
+
+/// What a parenthesis holds.
+#[derive(PartialEq)]
+enum Content {
+    Query,
+    Expressions,
+}
+
+/// Of a parenthesis that stands `ahead` tokens on and begins with `VALUES`, or with a query in
+/// parentheses of its own. The stock parser decides by the beginning, but only what follows tells
+/// `((SELECT 1) UNION ...)` from `((SELECT 1), 2)`.
+fn content(parser: &Parser, ahead: usize) -> Option<Content> {
+    let mut tokens = (parser.index()..)
+        .inspect(|at| spend(usize::from(at % TOKENS_PER_ATTEMPT == 0)))
+        .map(|at| &parser.token_at(at).token)
+        .filter(|token| !matches!(token, Token::Whitespace(_)))
+        .take_while(|token| **token != Token::EOF)
+        .skip(ahead)
+        .peekable();
+    let keyword = |token: &Token| match token {
+        Token::Word(word) => word.keyword,
+        _ => Keyword::NoKeyword,
+    };
+    let mut depth = std::iter::from_fn(|| tokens.next_if_eq(&&Token::LParen)).count();
+    match (depth, keyword(tokens.next()?)) {
+        (1, Keyword::VALUES) => return tokens.next_if_eq(&&Token::LParen).map(|_| Content::Query),
+        (2.., Keyword::SELECT | Keyword::WITH | Keyword::VALUES) => {}
+        _ => return None,
+    }
+    while depth > 1 {
+        match tokens.next()? {
+            Token::LParen => depth += 1,
+            Token::RParen => depth -= 1,
+            _ => {}
+        }
+    }
+    let next = tokens.next().filter(|next| **next != Token::RParen)?;
+    Some(match keyword(next) {
+        Keyword::UNION | Keyword::INTERSECT | Keyword::EXCEPT => Content::Query,
+        Keyword::ORDER | Keyword::LIMIT | Keyword::OFFSET | Keyword::FETCH => Content::Query,
+        _ => Content::Expressions,
+    })
+}
+
+fn enclosed<'a, T>(
+    parser: &mut Parser<'a>,
+    parse: impl FnOnce(&mut Parser<'a>) -> Result<T, ParserError>,
+) -> Result<T, ParserError> {
+    parser.expect_token(&Token::LParen)?;
+    let inner = parse(parser)?;
+    parser.expect_token(&Token::RParen).map(|_| inner)
+}
+
+/// `[NOT] IN`, if a list that begins with a subquery follows it. Gives whether it is negated.
+fn take_in_before_list(parser: &mut Parser) -> Option<bool> {
+    let negated = is_word(parser, 0, "NOT");
+    let words = 1 + usize::from(negated);
+    let found =
+        is_word(parser, words - 1, "IN") && content(parser, words) == Some(Content::Expressions);
+    found.then(|| (0..words).for_each(|_| parser.advance_token())).map(|()| negated)
+}
+
+/// An operator, if ANY or ALL and a query that the stock parser would miss follow it.
+fn take_operator_before_query(parser: &mut Parser) -> Option<BinaryOperator> {
+    let op = operator(&parser.peek_token_ref().token)?;
+    let found = is_quantifier(parser, 1) && content(parser, 2) == Some(Content::Query);
+    found.then(|| parser.advance_token()).map(|()| op)
 }
 
 /// `[NOT] LIKE` or `ILIKE` as an operator, if ANY or ALL follows it.
@@ -177,9 +258,8 @@ fn trim_from(parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
     Some(rest())
 }
 
-/// ROLLUP, CUBE, GROUPING SETS or `()`. The stock parser takes the `(a + b)` of `(a + b) * 2` in
-/// them for a whole list of keys.
-fn grouping_sets(parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
+/// [`grouping_sets`] or `()`, where an item of GROUP BY may stand.
+fn listed_grouping_sets(parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
     let is_listed = match &parser.get_current_token().token {
         Token::Word(word) => word.keyword == Keyword::BY,
         other => *other == Token::Comma,
@@ -187,9 +267,15 @@ fn grouping_sets(parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
     if is_listed && parser.consume_tokens(&[Token::LParen, Token::RParen]) {
         return Some(Ok(Expr::Tuple(Vec::new())));
     }
+    is_listed.then(|| grouping_sets(parser))?
+}
+
+/// ROLLUP, CUBE or GROUPING SETS. The stock parser takes the `(a + b)` of `(a + b) * 2` in them
+/// for a whole list of keys.
+fn grouping_sets(parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
     let mut opens = |phrase: &str| {
         let after = parser.peek_nth_token_ref(phrase.split(' ').count());
-        is_listed && after.token == Token::LParen && take(parser, phrase)
+        after.token == Token::LParen && take(parser, phrase)
     };
     let kind = match () {
         () if opens("ROLLUP") => Expr::Rollup,
@@ -201,15 +287,13 @@ fn grouping_sets(parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
         if parser.consume_tokens(&[Token::LParen, Token::RParen]) {
             return Ok(Vec::new());
         }
-        Ok(match parser.parse_expr()? {
+        Ok(match grouping_sets(parser).unwrap_or_else(|| parser.parse_expr())? {
             Expr::Tuple(keys) => keys,
             Expr::Nested(key) => vec![*key],
             key => vec![key],
         })
     };
-    parser.advance_token();
-    let sets = parser.parse_comma_separated(keys);
-    Some(sets.and_then(|sets| parser.expect_token(&Token::RParen).map(|_| kind(sets))))
+    Some(enclosed(parser, |parser| parser.parse_comma_separated(keys)).map(kind))
 }
 
 impl Dialect for Grammar {
@@ -258,15 +342,19 @@ impl Dialect for Grammar {
     }
 
     fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
-        if ATTEMPTS.replace(ATTEMPTS.get().saturating_sub(1)) == 0 {
+        if ATTEMPTS.get() == 0 {
             return Some(Err(ParserError::RecursionLimitExceeded));
         }
+        spend(1);
         let (op, precedence) = match parser.peek_token_ref().token {
             Token::Minus => (UnaryOperator::Minus, SIGN_PRECEDENCE),
             Token::Plus => (UnaryOperator::Plus, SIGN_PRECEDENCE),
             Token::Tilde => (UnaryOperator::BitwiseNot, STOCK.prec_value(Precedence::PgOther)),
             Token::AtSign => (UnaryOperator::PGAbs, STOCK.prec_value(Precedence::PgOther)),
-            _ => return trim_from(parser).or_else(|| grouping_sets(parser)),
+            Token::LParen if content(parser, 0) == Some(Content::Query) => {
+                return Some(enclosed(parser, Parser::parse_query).map(Expr::Subquery));
+            }
+            _ => return trim_from(parser).or_else(|| listed_grouping_sets(parser)),
         };
         parser.advance_token();
         Some(
@@ -281,8 +369,14 @@ impl Dialect for Grammar {
         _: u8,
     ) -> Option<Result<Expr, ParserError>> {
         let own = || Box::new(left.clone());
-        if let Some(op) = take_quantified_like(parser) {
+        if let Some(op) =
+            take_quantified_like(parser).or_else(|| take_operator_before_query(parser))
+        {
             return Some(quantified(parser, own(), op));
+        }
+        if let Some(negated) = take_in_before_list(parser) {
+            let list = enclosed(parser, |parser| parser.parse_comma_separated(Parser::parse_expr));
+            return Some(list.map(|list| Expr::InList { expr: own(), list, negated }));
         }
         Some(match () {
             () if take(parser, "IS DISTINCT FROM") => {
