@@ -11,8 +11,8 @@ use kiri_exec::types::Family;
 
 use super::order::named_output;
 use super::plan::{aggregate, columns_of, extend, projection};
-use super::scope::Frame;
-use super::subquery::has_subquery;
+use super::scope::{Frame, Scope, ScopeColumn, as_outer};
+use super::subquery::{has_subquery, map_operand_test};
 use super::{Binder, Typed};
 
 const MAX_GROUPING_SETS: usize = 4096;
@@ -47,6 +47,36 @@ fn check_grouped(expr: &Expr, input: &LogicalPlan, keys: &[Expr], frame: &Frame)
             "column \"{name}\" must appear in the GROUP BY clause or be used in an aggregate function"
         ),
     ))
+}
+
+/// A key, and the column that holds it above the grouping.
+type Replacement = (Expr, Expr);
+
+fn replace_keys(expr: Expr, replacements: &[Replacement]) -> datafusion::common::Result<Expr> {
+    let replaced = expr.transform_down(|expr| {
+        Ok(match replacements.iter().find(|(key, _)| *key == expr && key.as_literal().is_none()) {
+            Some((_, column)) => Transformed::new(column.clone(), true, TreeNodeRecursion::Jump),
+            None => Transformed::no(expr),
+        })
+    });
+    replaced.data()
+}
+
+/// Those of `replacements`, which are in the order of `keys`, that use a column of `scope`.
+fn as_seen_from_subqueries(
+    keys: &[Typed],
+    replacements: &[Replacement],
+    scope: &Scope,
+) -> Result<Vec<Replacement>> {
+    let mut seen = Vec::new();
+    for (key, (_, column)) in keys.iter().zip(replacements) {
+        if key.expr != *column && key.expr.any_column_refs() {
+            let column = Typed::new(column.clone(), key.data_type.clone());
+            let above = Scope { columns: vec![ScopeColumn::new(String::new(), column.clone())] };
+            seen.push((as_outer(key.clone(), scope)?.expr, as_outer(column, &above)?.expr));
+        }
+    }
+    Ok(seen)
 }
 
 fn check_set_count(count: usize) -> Result<()> {
@@ -184,19 +214,10 @@ impl Binder<'_> {
             };
             replacements.push((key.expr.clone(), column));
         }
+        let outer = as_seen_from_subqueries(&grouping.keys, &replacements, &frame.scope)?;
         let replace = |expr: Expr| {
-            let rewritten = expr.transform_down(|expr| {
-                match replacements
-                    .iter()
-                    .find(|(key, _)| *key == expr && key.as_literal().is_none())
-                {
-                    Some((_, column)) => {
-                        Ok(Transformed::new(column.clone(), true, TreeNodeRecursion::Jump))
-                    }
-                    None => Ok(Transformed::no(expr)),
-                }
-            });
-            rewritten.data()
+            let replace_inside = |expr| map_operand_test(expr, |test| replace_keys(test, &outer));
+            replace_keys(expr, &replacements)?.transform_up(replace_inside).data()
         };
         let mut aggregates = Vec::new();
         for (call, name) in &frame.aggregates {

@@ -5,12 +5,12 @@
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
-use datafusion::common::tree_node::TreeNode;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, Spans};
 use datafusion::functions_aggregate::count::count;
 use datafusion::functions_aggregate::first_last::first_value;
 use datafusion::logical_expr::expr::{AggregateFunction, Exists, InSubquery};
-use datafusion::logical_expr::{Expr, LogicalPlan, Operator, Subquery};
+use datafusion::logical_expr::{Expr, Filter, LogicalPlan, Operator, Subquery};
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator, UnaryOperator};
 use kiri_common::{Error, Result};
 use kiri_exec::{Function, stock};
@@ -55,6 +55,22 @@ pub(super) fn outer_columns(expr: &Expr) -> Vec<Column> {
             }
         })
         .collect()
+}
+
+/// The left operand of IN or ANY belongs to the outer query, but is tested inside an EXISTS. This
+/// rewrites that test. It is the topmost operator, which in a query as written is never a filter.
+pub(super) fn map_operand_test(
+    expr: Expr,
+    rewrite: impl FnOnce(Expr) -> datafusion::common::Result<Expr>,
+) -> datafusion::common::Result<Transformed<Expr>> {
+    if let Expr::Exists(Exists { subquery: inner, negated }) = &expr
+        && let LogicalPlan::Filter(test) = inner.subquery.as_ref()
+    {
+        let test = Filter::try_new(rewrite(test.predicate.clone())?, Arc::clone(&test.input))?;
+        let exists = Exists::new(subquery(LogicalPlan::Filter(test)), *negated);
+        return Ok(Transformed::yes(Expr::Exists(exists)));
+    }
+    Ok(Transformed::no(expr))
 }
 
 fn is_one_row(plan: &LogicalPlan) -> bool {
