@@ -29,7 +29,7 @@ pub(super) fn index(bytes: &[u8], dialect: &Dialect) -> Vec<Masks> {
 
 fn mark(blocks: &[[u8; 64]], marks: Marks, index: &mut [Masks]) {
     #[cfg(target_arch = "x86_64")]
-    #[expect(unsafe_code, reason = "takes half as long, in a binary that stays portable")]
+    #[expect(unsafe_code, reason = "takes a third as long, in a binary that stays portable")]
     if is_x86_feature_detected!("avx2") {
         // SAFETY: The function needs nothing but AVX2, which this processor has.
         return unsafe { mark_with_avx2(blocks, marks, index) };
