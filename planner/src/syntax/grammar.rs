@@ -121,15 +121,16 @@ fn operator(symbol: &Token) -> Option<BinaryOperator> {
 
 /// What follows `left OPERATOR`: `(pg_catalog.op)` and the right operand.
 fn named_operator(parser: &mut Parser, left: Box<Expr>) -> Result<Expr, ParserError> {
-    parser.expect_token(&Token::LParen)?;
-    if take(parser, "pg_catalog") {
-        parser.expect_token(&Token::Period)?;
-    }
-    let symbol = parser.next_token();
-    let Some(op) = operator(&symbol.token) else {
-        return parser.expected("an operator of pg_catalog", symbol);
-    };
-    parser.expect_token(&Token::RParen)?;
+    let op = enclosed(parser, |parser| {
+        if take(parser, "pg_catalog") {
+            parser.expect_token(&Token::Period)?;
+        }
+        let symbol = parser.next_token();
+        match operator(&symbol.token) {
+            Some(op) => Ok(op),
+            None => parser.expected("an operator of pg_catalog", symbol),
+        }
+    })?;
     if !is_quantifier(parser, 0) {
         return Ok(Expr::BinaryOp { left, op, right: operand(parser, Precedence::PgOther)? });
     }
